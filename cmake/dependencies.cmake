@@ -1,0 +1,16 @@
+find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(Threads REQUIRED)
+
+find_library(CAF_CORE caf_core REQUIRED)
+find_library(ROCKSDB rocksdb REQUIRED)
+find_library(SYSTEMD systemd REQUIRED)
+# Archives: the agent is static, and each shared library adds to every start of aloftctl.
+find_library(XXHASH libxxhash.a REQUIRED)
+find_library(YAML_CPP libyaml-cpp.a REQUIRED)

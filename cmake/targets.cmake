@@ -1,0 +1,37 @@
+# aloft_library(NAME [FILES GLOB...] [USES TARGET...] [PRIVATE LIBRARY...])
+#
+# Makes aloft_NAME from the sources and headers that FILES matches (by default, all in this folder).
+# Its headers are offered through a directory of links of its own, and the repository's root is on
+# no include path, so including a header of a target that is not in USES fails to compile.
+function(aloft_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FILES;USES;PRIVATE")
+  if(NOT arg_FILES)
+    set(arg_FILES *.cpp *.hpp)
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_FILES})
+  set(headers ${sources})
+  list(FILTER headers INCLUDE REGEX "\\.hpp$")
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+
+  set(links ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${links})
+  foreach(header IN LISTS headers)
+    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${header})
+    cmake_path(GET path PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${links}/${folder})
+    if(NOT IS_SYMLINK ${links}/${path})
+      file(CREATE_LINK ${header} ${links}/${path} SYMBOLIC)
+    endif()
+  endforeach()
+
+  if(sources)
+    add_library(aloft_${name} STATIC ${sources})
+    target_include_directories(aloft_${name} PUBLIC ${links})
+    target_link_libraries(aloft_${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE})
+  else()
+    add_library(aloft_${name} INTERFACE)
+    target_include_directories(aloft_${name} INTERFACE ${links})
+    target_link_libraries(aloft_${name} INTERFACE ${arg_USES})
+  endif()
+endfunction()

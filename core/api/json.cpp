@@ -1,0 +1,21 @@
+#include "core/api/submission.hpp"
+#include "core/api/views.hpp"
+#include "core/json/codec.hpp"
+
+namespace aloft {
+
+ALOFT_JSON_CODEC(api::cluster);
+ALOFT_JSON_CODEC(api::daemon);
+ALOFT_JSON_CODEC(api::error);
+ALOFT_JSON_CODEC(api::job);
+ALOFT_JSON_CODEC(api::log_event);
+ALOFT_JSON_CODEC(api::plan);
+ALOFT_JSON_CODEC(api::request);
+ALOFT_JSON_CODEC(api::submission);
+ALOFT_JSON_CODEC(std::vector<api::account_check>);
+ALOFT_JSON_CODEC(std::vector<api::cluster>);
+ALOFT_JSON_CODEC(std::vector<api::job>);
+ALOFT_JSON_CODEC(std::vector<api::request>);
+ALOFT_JSON_CODEC(std::vector<std::string>);
+
+} // namespace aloft

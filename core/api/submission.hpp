@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/api/views.hpp"
+#include "core/task/load.hpp"
+
+/// What clients send to the API.
+namespace aloft::api {
+
+/// The body of `PUT /v1/requests/{id}` and `POST /v1/plans`.
+struct submission {
+  request_kind kind = request_kind::launch;
+  std::string cluster;
+
+  /// For launch and exec.
+  task_input task;
+  /// The hashes of uploaded manifests: the workdir's, and each local mount's by its target.
+  std::optional<std::string> workdir;
+  std::map<std::string, std::string> mounts;
+
+  /// For launch.
+  bool no_setup = false;
+  /// Skips setup and mounts if the cluster is up.
+  bool fast = false;
+  bool retry_until_up = false;
+
+  /// For cancel. With neither, the newest job that runs.
+  std::vector<job_id> jobs;
+  bool all_jobs = false;
+
+  /// For down: forget the cluster even if its nodes cannot be deleted.
+  bool purge = false;
+};
+ALOFT_FIELDS(submission, kind, cluster, task, workdir, mounts, no_setup, fast, retry_until_up, jobs, all_jobs,
+             purge)
+
+/// Why `name` cannot be a cluster's, if it cannot.
+result<void> check_cluster_name(std::string_view name);
+
+} // namespace aloft::api

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/json/json.hpp"
+
+namespace aloft {
+
+/// Whose machines they are. A cluster stays bound to this, whatever the defaults become.
+struct account {
+  std::string provider;
+  /// On Kubernetes, the context.
+  std::string name;
+  /// On Kubernetes, the namespace.
+  std::string scope;
+
+  auto operator<=>(const account&) const = default;
+};
+ALOFT_FIELDS(account, provider, name, scope)
+
+/// A kind of node that a provider could create, with all that it needs to do so.
+struct offer {
+  aloft::account account;
+  std::string region;
+  std::string zone;
+  std::string instance_type;
+  double cpus = 0;
+  double memory_gib = 0;
+  /// Empty if it has none.
+  std::string accelerator;
+  int accelerator_count = 0;
+  std::string image;
+  bool spot = false;
+  /// For one node.
+  double price_usd_per_hour = 0;
+  std::map<std::string, std::string> labels;
+  /// How long a node may stay `queued` before the launch moves on; nothing waits for ever.
+  std::optional<std::chrono::seconds> patience;
+  /// How long a create that went unanswered may still take effect, or a listing miss a new node.
+  std::chrono::seconds settling_time{0};
+  /// Whatever else the provider wants kept for its `create`.
+  raw_json details;
+
+  bool operator==(const offer&) const = default;
+};
+ALOFT_FIELDS(offer, account, region, zone, instance_type, cpus, memory_gib, accelerator, accelerator_count,
+             image, spot, price_usd_per_hour, labels, patience, settling_time, details)
+
+} // namespace aloft

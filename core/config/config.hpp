@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/json/json.hpp"
+#include "core/yaml/finding.hpp"
+#include "core/yaml/source.hpp"
+
+namespace aloft {
+
+/// The `daemon` section, which only the daemon's own config.yaml can set.
+struct daemon_settings {
+  /// User names. Root and the daemon's own user are always admins.
+  std::vector<std::string> admins;
+  std::string log_level = "info";
+  /// From SIGTERM to SIGKILL, when a job is cancelled.
+  std::chrono::seconds cancel_grace{30};
+  std::uint64_t disk_reserve_mib = 256;
+  /// For each user.
+  std::uint64_t upload_quota_mib = 102'400;
+  /// For each script on each node.
+  std::uint64_t log_quota_mib = 16'384;
+  size_t max_clusters = 20'000;
+};
+
+/// What applies in one Kubernetes context: the `kubernetes` section, `context_configs` and the task's.
+struct kubernetes_settings {
+  std::optional<std::string> namespace_name;
+  std::optional<std::string> default_image;
+  std::optional<std::string> remote_identity;
+  /// Negative waits for ever.
+  std::optional<std::chrono::seconds> provision_timeout;
+  /// Objects, weakest first. They merge into a pod by rules of their own, so they are kept apart.
+  std::vector<raw_json> pod_configs;
+  std::vector<raw_json> custom_metadata;
+};
+
+/// The layers of config.yaml, checked and merged.
+struct config {
+  daemon_settings daemon;
+  /// Lower case; nothing allows all.
+  std::optional<std::vector<std::string>> allowed_clouds;
+  /// Nothing means the current context alone, unless `all_contexts`.
+  std::optional<std::vector<std::string>> allowed_contexts;
+  bool all_contexts = false;
+  /// Keys that a client's layer set and that lend the daemon's rights, such as `kubernetes.pod_config`.
+  std::vector<std::string> privileged_keys;
+  std::vector<finding> findings;
+
+  kubernetes_settings kubernetes(const std::string& context) const;
+};
+
+/// `client_files` are stronger, but cannot change what is the daemon's to decide.
+result<config> load_config(const source_file& daemon_config,
+                           const std::vector<source_file>& client_files = {});
+
+/// The layer that `--config a.b=value` stands for.
+result<source_file> config_assignment(std::string_view assignment);
+
+} // namespace aloft

@@ -1,0 +1,4 @@
+aloft_library(io USES aloft_os Threads::Threads PRIVATE spdlog::spdlog)
+target_compile_definitions(aloft_io PUBLIC BOOST_ASIO_SEPARATE_COMPILATION BOOST_ASIO_NO_DEPRECATED)
+
+aloft_library(http_client FILES http/*.cpp http/*.hpp USES aloft_io PRIVATE CURL::libcurl OpenSSL::Crypto spdlog::spdlog)

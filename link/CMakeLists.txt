@@ -1,0 +1,1 @@
+aloft_library(link USES aloft_provider aloft_file_storage aloft_protocol PRIVATE spdlog::spdlog)

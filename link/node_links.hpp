@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/cluster/step.hpp"
+#include "provision/provider.hpp"
+#include "storage/files/log_store.hpp"
+#include "storage/files/upload_store.hpp"
+
+namespace aloft::link {
+
+/// The daemon's end of the agents' protocol. A link opens when a call needs it, installing the agent if
+/// need be, serves all calls to that node, and closes when it has been idle for a while. Calls run on
+/// the I/O thread and are safe to repeat. A failure says nothing about the step: call again.
+class node_links {
+public:
+  struct dependencies {
+    io::event_loop& loop;
+    std::function<provider&(const account&)> provider_of;
+    storage::upload_store& uploads;
+    storage::log_store& logs;
+    /// The agent's program on this machine.
+    std::string agent;
+    /// Told when a step's log has grown.
+    std::function<void(const step_id&)> on_output;
+  };
+
+  explicit node_links(dependencies needs);
+  ~node_links();
+
+  /// Succeeds once the node's agent has answered. `unsupported` means that it never will.
+  awaitable<result<void>> attach(node_ref node);
+
+  /// Starts the step unless it ever was, and appends its output to its log from where that ends.
+  /// `on_started` is told when its files are laid and its script runs. Returns when the step has ended
+  /// and its log is synced.
+  awaitable<result<step_end>> run(node_ref node, step work, std::function<void()> on_started);
+
+  /// Has the agent send SIGTERM to all of the step's processes, and SIGKILL after `grace`. A step that
+  /// has not started never will. `run` returns once the last of them is gone.
+  awaitable<result<void>> cancel(node_ref node, step_id which, std::chrono::seconds grace);
+
+  /// Closes the node's link, if it is open, and fails the calls that use it.
+  void close(const node_ref& node);
+
+private:
+  class impl;
+  std::unique_ptr<impl> impl_;
+};
+
+} // namespace aloft::link

@@ -1,0 +1,1 @@
+aloft_library(os USES aloft_base)

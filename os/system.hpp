@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/base/time.hpp"
+
+/// What the process learns from the machine. Nothing here needs a shared library.
+namespace aloft::os {
+
+/// Nothing if it is unset or empty.
+std::optional<std::string> environment_variable(const char* name);
+
+/// Replaces a leading `~` or `~/` with $HOME.
+std::string expand_home(const std::string& path);
+
+/// The path of the running program.
+std::string executable_path();
+
+timestamp now();
+
+/// From the kernel's generator, so fit for keys.
+std::string random_bytes(size_t count);
+
+} // namespace aloft::os

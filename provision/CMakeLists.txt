@@ -1,0 +1,9 @@
+aloft_library(provider FILES provider.hpp USES aloft_cluster aloft_io)
+
+set(providers local kubernetes)
+foreach(provider IN LISTS providers)
+  add_subdirectory(${provider})
+endforeach()
+
+list(TRANSFORM providers PREPEND aloft_provider_)
+aloft_library(provision FILES registry.cpp registry.hpp USES aloft_provider PRIVATE ${providers})

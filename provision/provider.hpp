@@ -1,0 +1,114 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/cluster/instance.hpp"
+#include "core/config/config.hpp"
+#include "core/task/resources.hpp"
+#include "io/byte_stream.hpp"
+#include "io/event_loop.hpp"
+
+namespace aloft {
+
+/// Where the agent lives on a node.
+struct node_layout {
+  /// A directory for its state.
+  std::string root;
+  /// The agent's program if the node has it already; if empty, it is copied to `<root>/agent`.
+  std::string agent;
+};
+
+/// What a watch learns.
+struct instance_news {
+  std::vector<instance> instances;
+  /// Set if these are all our instances, to when their listing was begun.
+  std::optional<timestamp> listed_at;
+};
+
+/// One account's machines. Calls run on the I/O thread, never block it, always end, and are safe to
+/// repeat. A provider lives as long as the daemon.
+class provider {
+public:
+  virtual ~provider() = default;
+
+  /// Tries the credentials and rights that a launch needs, and says what it found.
+  virtual awaitable<result<std::string>> check() = 0;
+
+  /// Adopts the nodes that exist already. It does not wait for them to run.
+  virtual awaitable<create_outcome> create(create_request request) = 0;
+
+  /// Yields every instance that bears our owner tag, or fails; never a partial list.
+  virtual awaitable<result<std::vector<instance>>> list() = 0;
+
+  /// Complete only when the provider says that nothing of that name exists.
+  virtual awaitable<result<deletion>> terminate(std::string node_name) = 0;
+
+  /// Reports a complete listing and then each change, until stop_watching() or a failure. One watch
+  /// runs at a time. A provider that fails with `unsupported` is polled instead.
+  virtual awaitable<result<void>> watch(std::function<void(instance_news)> /*report*/) {
+    co_return fail(ec::unsupported, "this provider has no watch");
+  }
+  virtual void stop_watching() {}
+
+  virtual node_layout layout(const std::string& node_name) const = 0;
+
+  /// Runs a program on a node, with ALOFT_NODE set to the node's name.
+  virtual awaitable<result<std::shared_ptr<io::byte_stream>>> execute(std::string node_name,
+                                                                      std::vector<std::string> arguments) = 0;
+
+  /// How long a link stays open with no work, to spare the next job the cost of opening one.
+  virtual duration link_linger() const = 0;
+};
+
+/// What the daemon gives its providers.
+struct provider_context {
+  io::event_loop& loop;
+  /// This database's identity, which every object that we create bears.
+  std::string owner;
+  /// $ALOFT_HOME.
+  std::string home;
+  /// The agent's program on this machine.
+  std::string agent;
+};
+
+struct offer_query {
+  const resources& wanted;
+  int num_nodes = 1;
+  const aloft::config& config;
+};
+
+struct offer_list {
+  /// Best first.
+  std::vector<offer> offers;
+  /// What was asked for and means nothing here.
+  std::vector<std::string> notices;
+};
+
+/// A kind of provider: what can be said of it without calling it. Lives as long as the daemon, and is
+/// used on the I/O thread.
+class provider_kind {
+public:
+  virtual ~provider_kind() = default;
+
+  /// As `infra` spells it, and as SKYPILOT_CLUSTER_INFO does.
+  virtual std::string_view name() const = 0;
+  virtual std::string_view display_name() const = 0;
+
+  /// Whether its jobs have the daemon's own rights. Such a provider is used only when it is named, and
+  /// only by those who have these rights already.
+  virtual bool runs_as_daemon() const { return false; }
+
+  /// The accounts that the user has set up, or why there are none.
+  virtual awaitable<result<std::vector<account>>> accounts(const config& settings) = 0;
+
+  /// What could serve the query, or why nothing can. It asks no server, and creates nothing.
+  virtual awaitable<result<offer_list>> offers(offer_query query) = 0;
+
+  /// Called once for each account. Missing credentials fail the provider's calls, not this one.
+  virtual std::unique_ptr<provider> open(const account& which) = 0;
+};
+
+} // namespace aloft
