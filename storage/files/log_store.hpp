@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "core/cluster/step.hpp"
 
 namespace aloft::storage {
 
-/// What each step printed, in an append-only file for each. May be used from any thread.
+/// What each step printed, in an append-only file for each. Calls block, and may come from any
+/// thread. No file stays open between them.
 class log_store {
 public:
   /// A log stops growing at `quota_bytes`, or when the disk has only `reserve_bytes` left, and then
@@ -24,6 +26,32 @@ public:
   };
   /// Where the log's last `lines` lines start.
   result<tail> find_tail(const step_id& step, size_t lines) const;
+
+  struct extent {
+    /// The offset at which the step's output resumes, unless the log is full.
+    std::uint64_t size_bytes = 0;
+    /// It has its closing line, and will never take more.
+    bool full = false;
+
+    bool operator==(const extent&) const = default;
+  };
+  /// Where the log ends; at 0 if there is none.
+  result<extent> end(const step_id& step) const;
+
+  /// Adds output that starts at `offset`, less what the log has already, and returns the log's new size.
+  /// Fails with `conflict` if that would leave a gap. Fails with `no_space` if the log is full or this
+  /// call fills it: it may then have grown by what fitted and its closing line, and the step goes on.
+  result<std::uint64_t> append(const step_id& step, std::uint64_t offset, std::string_view bytes);
+
+  /// Returns once all that was appended to the log, if there is one, would survive a power cut.
+  result<void> sync(const step_id& step);
+
+private:
+  result<std::string> path_of(const step_id& step) const;
+
+  std::string directory_;
+  std::uint64_t quota_bytes_;
+  std::uint64_t reserve_bytes_;
 };
 
 } // namespace aloft::storage
