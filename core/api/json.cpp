@@ -4,6 +4,7 @@
 
 namespace aloft {
 
+ALOFT_JSON_CODEC(api::check_query);
 ALOFT_JSON_CODEC(api::cluster);
 ALOFT_JSON_CODEC(api::daemon);
 ALOFT_JSON_CODEC(api::error);

@@ -33,6 +33,14 @@ struct submission {
 ALOFT_FIELDS(submission, kind, cluster, task, workdir, mounts, no_setup, fast, retry_until_up, jobs, all_jobs,
              purge)
 
+/// The body of `POST /v1/checks`.
+struct check_query {
+  /// Each is `NAME` or `NAME/ACCOUNT`. Empty asks about all.
+  std::vector<std::string> providers;
+  std::vector<source_file> config_files;
+};
+ALOFT_FIELDS(check_query, providers, config_files)
+
 /// Why `name` cannot be a cluster's, if it cannot.
 result<void> check_cluster_name(std::string_view name);
 

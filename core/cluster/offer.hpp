@@ -43,10 +43,13 @@ struct offer {
   std::chrono::seconds settling_time{0};
   /// Whatever else the provider wants kept for its `create`.
   raw_json details;
+  /// The planner copies these two from the provider's kind.
+  std::string provider_display_name;
+  bool runs_as_daemon = false;
 
   bool operator==(const offer&) const = default;
 };
 ALOFT_FIELDS(offer, account, region, zone, instance_type, cpus, memory_gib, accelerator, accelerator_count,
-             image, spot, price_usd_per_hour, labels, patience, settling_time, details)
+             image, spot, price_usd_per_hour, labels, patience, settling_time, details, provider_display_name, runs_as_daemon)
 
 } // namespace aloft
