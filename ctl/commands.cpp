@@ -1,0 +1,232 @@
+#include "ctl/commands.hpp"
+
+#include <cstdint>
+
+#include "ctl/console.hpp"
+
+namespace aloft::ctl {
+namespace {
+
+constexpr size_t many = SIZE_MAX;
+
+constexpr option output{"output", 'o', "FORMAT", "table, or json for one JSON value"};
+constexpr option yes{"yes", 'y', "", "Do not ask first"};
+constexpr option async{"async", 0, "", "Print the request's id once it is stored, and return"};
+constexpr option detach{"detach-run", 'd', "", "Do not follow the job's output"};
+constexpr option all_users{"all-users", 'u', "", "Include other users' (for admins)"};
+constexpr option lacks_config{"config", 0, "FILE"};
+constexpr option lacks_workspace{"workspace", 'w', "NAME"};
+
+constexpr option task_flags[] = {
+    {"name", 'n', "NAME", "The job's name"},
+    {"workdir", 0, "DIR", "Copied to ~/sky_workdir, where the job runs"},
+    {"git-url", 0, "URL", "A git repository to use as the workdir"},
+    {"git-ref", 0, "REF", "Its branch, tag or commit"},
+    {"infra", 0, "PLACE", "Where to run: local, k8s or k8s/CONTEXT"},
+    {"cloud", 0, "CLOUD", "The first part of --infra"},
+    {"region", 0, "REGION", "The second part of --infra"},
+    {"zone", 0, "ZONE", "The third part of --infra"},
+    {"num-nodes", 0, "N", "How many nodes"},
+    {"gpus", 0, "MODEL[:COUNT]", "Accelerators on each node, such as H100:2"},
+    {"cpus", 0, "COUNT", "CPUs on each node: 4, or 4+"},
+    {"memory", 0, "GIB", "Memory on each node: 16, 16+, or 4x for 4 GiB a CPU"},
+    {"instance-type", 't', "TYPE", "The provider's name for the kind of node"},
+    {"disk-size", 0, "GIB", "The size of each node's disk"},
+    {"disk-tier", 0, "TIER", "low, medium, high, ultra or best"},
+    {"network-tier", 0, "TIER", "standard or best"},
+    {"use-spot", 0, "", "Use spot instances"},
+    {"no-use-spot", 0, "", "Use on-demand instances"},
+    {"image-id", 0, "IMAGE", "The nodes' image, such as docker:python:3.12"},
+    {"ports", 0, "PORTS", "Ports to open; may be repeated"},
+    {"priority", 0, "NUMBER", "Jobs with a higher one start first"},
+    {"env", 0, "NAME[=VALUE]", "Set a variable, by default to its value here; may be repeated"},
+    {"env-file", 0, "FILE", "Set variables from NAME=VALUE lines"},
+    {"secret", 0, "NAME[=VALUE]", "Like --env, but stored encrypted and never shown"},
+    {"secret-file", 0, "FILE", "Like --env-file, for secrets"},
+    {"config", 0, "FILE|KEY=VALUE", "Override config.yaml; may be repeated"},
+};
+
+constexpr option launch_options[] = {
+    {"cluster", 'c', "NAME", "The cluster to create or reuse; by default a new one"},
+    detach,
+    yes,
+    async,
+    {"dryrun", 0, "", "Show where it could run, and create nothing"},
+    {"no-setup", 0, "", "Skip the task's setup"},
+    {"fast", 0, "", "Skip setup and mounts if the cluster is up"},
+    {"retry-until-up", 'r', "", "Keep trying while there is no capacity"},
+    {"idle-minutes-to-autostop", 'i', "MINUTES", "Override the task's autostop"},
+    {"down", 0, "", "Make autostop delete the cluster"},
+    {"wait-for", 0, "WHAT", "What autostop takes for activity: jobs_and_ssh, jobs or none"},
+    output,
+    lacks_workspace,
+    {"all-clouds"},
+    {"clone-disk-from", 0, "CLUSTER"},
+    {"docker"},
+};
+
+constexpr option exec_options[] = {
+    {"cluster", 'c', "NAME", "The cluster, if it is not the first word"},
+    detach,
+    async,
+    {"yes", 'y', "", "Changes nothing, as exec never asks"},
+    output,
+};
+
+constexpr option status_options[] = {
+    {"refresh", 'r', "", "Ask the providers first"},
+    {"verbose", 'v', "", "Show all columns"},
+    all_users,
+    {"ip", 0, "", "Print only the address of one cluster's head node"},
+    output,
+    lacks_config,
+    {"endpoints"},
+    {"endpoint", 0, "PORT"},
+    {"k8s"},
+    {"kubernetes"},
+};
+
+constexpr option queue_options[] = {
+    {"skip-finished", 's', "", "Show only jobs that have not ended"},
+    all_users,
+    output,
+    lacks_config,
+};
+
+constexpr option logs_options[] = {
+    {"follow", 'f', "", "Follow until the job ends (the default)"},
+    {"no-follow", 0, "", "Print what there is so far"},
+    {"tail", 0, "N", "Start at the last N lines of each script's output; 0 is all"},
+    {"status", 0, "", "Print only how the job stands"},
+    lacks_config,
+    {"sync-down", 's'},
+    {"provision"},
+};
+
+constexpr option cancel_options[] = {
+    {"all", 'a', "", "Cancel all jobs that have not ended"},
+    {"all-users", 'u', "", "The same, whoever submitted them"},
+    yes,
+    async,
+    output,
+    lacks_config,
+};
+
+constexpr option down_options[] = {
+    {"all", 'a', "", "Delete all of your clusters"},
+    {"all-users", 'u', "", "Include other users' (for admins); with no name, delete everybody's"},
+    {"purge", 'p', "", "Forget the cluster even if its nodes cannot be deleted"},
+    yes,
+    async,
+    output,
+    lacks_config,
+    {"graceful"},
+    {"graceful-timeout", 0, "SECONDS"},
+};
+
+constexpr option check_options[] = {
+    {"verbose", 'v', "", "Changes nothing, as all details are shown"},
+    output,
+    lacks_config,
+    lacks_workspace,
+};
+
+constexpr option requests_options[] = {
+    all_users,
+    {"limit", 'l', "N", "How many finished requests to show (100)"},
+    output,
+};
+
+constexpr option files_options[] = {{"ignored", 0, "", "List what the ignore rules exclude instead"}, output};
+constexpr option output_only[] = {output};
+
+constexpr command commands[] = {
+    {"launch", "[TASK.yaml | COMMAND...]", 0, many, launch, "Run a task on a new or existing cluster",
+     "Creates the cluster if need be, copies the files, runs setup and run, and follows the output.\n"
+     "Ctrl-C detaches, and cancels nothing. Put -- before a command that has flags of its own.",
+     launch_options, true,
+     "launch -y -c dev --infra local 'echo hello'\n"
+     "launch -c train --infra k8s --gpus H100:2 --num-nodes 2 train.yaml\n"
+     "launch --dryrun --gpus L4 train.yaml"},
+    {"exec", "CLUSTER (TASK.yaml | COMMAND...)", 1, many, exec, "Run one more job on a cluster that is up",
+     "Copies the workdir and queues run; skips setup and mounts. The job holds only the GPUs that it asks "
+     "for.",
+     exec_options, true,
+     "exec train -- python eval.py --split test\n"
+     "exec train --gpus H100:1 -d --env LR=0.01 train.yaml"},
+    {"status", "[CLUSTER...]", 0, many, status, "List clusters", "Names may have the wildcards * and ?.",
+     status_options, false, "status\nstatus -v 'sweep-*'\nstatus -o json"},
+    {"queue", "[CLUSTER...]", 0, many, queue, "List jobs, newest first",
+     "With no name, lists the jobs of all of your clusters. A cluster that is down can still be named.",
+     queue_options, false, "queue train\nqueue -s"},
+    {"logs", "CLUSTER [JOB]", 1, 2, logs, "Show a job's output",
+     "Shows the latest job unless one is named, also after the cluster is down. Exits with 0 if the job\n"
+     "succeeded, 100 if it failed, 101 if it is unfinished, 102 if it is not found, 103 if it was cancelled.",
+     logs_options, false, "logs train\nlogs train 1 --no-follow --tail 20"},
+    {"cancel", "CLUSTER [JOB...]", 1, many, cancel, "Cancel jobs",
+     "With no job named, cancels the newest that runs. Returns when their processes have ended.",
+     cancel_options, false, "cancel train 3 4\ncancel -y --all train"},
+    {"down", "CLUSTER...", 0, many, down, "Delete clusters",
+     "Names may have the wildcards * and ?. Jobs are cancelled; their logs are kept.", down_options, false,
+     "down train\ndown -y 'sweep-*'"},
+    {"check", "[PROVIDER...]", 0, many, check, "Test the providers' credentials",
+     "Fails if a provider that is named does not work; with no name, only reports.", check_options, false,
+     "check\ncheck k8s/my-context"},
+    {"validate", "FILE...", 1, many, validate, "Check task files, without a daemon",
+     "A missing local path, an unset required variable or a field that aloft does not act on is a notice.",
+     output_only, true, "validate train.yaml\nvalidate --env MODEL=small tasks/*.yaml"},
+    {"files", "[TASK.yaml | DIR]", 0, 1, files, "List the files that a task would upload, without a daemon",
+     "With no task, takes the current directory as the workdir.", files_options, true,
+     "files train.yaml\nfiles --ignored"},
+    {"requests", "[ID...]", 0, many, requests, "List launches, execs, cancels and downs, newest first", "",
+     requests_options, false, "requests\nrequests -l 5 -o json"},
+    {"wait", "ID...", 1, many, wait, "Wait for requests that were made with --async",
+     "Fails if any of them does. A launch is over when its cluster is up; `aloftctl logs` waits for its job.",
+     output_only, false, "wait $(aloftctl launch -y --async a.yaml) $(aloftctl launch -y --async b.yaml)"},
+    {"daemon start", "", 0, 0, daemon_start, "Start your own daemon",
+     "Other commands start it when they need it, unless ALOFT_AUTOSTART=0.", output_only, false,
+     "daemon start"},
+    {"daemon stop",
+     "",
+     0,
+     0,
+     daemon_stop,
+     "Stop the daemon; jobs carry on",
+     "Requests that are under way resume at its next start.",
+     {},
+     false,
+     "daemon stop"},
+    {"daemon status", "", 0, 0, daemon_status, "Show whether the daemon runs", "Fails if it does not.",
+     output_only, false, "daemon status -o json"},
+    {"daemon resume", "", 0, 0, daemon_resume, "Let a daemon act on state that was copied or restored",
+     "Make sure first that no other daemon runs on the original.", output_only, false, "daemon resume"},
+};
+
+} // namespace
+
+exit_code exit_code_for(job_state state) {
+  if (!is_over(state))
+    return job_unfinished;
+  if (state == job_state::cancelled)
+    return job_cancelled;
+  return state == job_state::succeeded ? done : job_failed;
+}
+
+exit_code usage_error(std::string message, std::string hint) {
+  report({ec::invalid, std::move(message), std::move(hint)});
+  return wrong_usage;
+}
+
+std::vector<option> command::options() const {
+  std::vector<option> all{own_options.begin(), own_options.end()};
+  if (takes_task_flags)
+    all.insert(all.end(), std::begin(task_flags), std::end(task_flags));
+  all.push_back({"help", 'h', "", "Show this text"});
+  return all;
+}
+
+std::span<const command> all_commands() {
+  return commands;
+}
+
+} // namespace aloft::ctl

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/api/views.hpp"
+#include "ctl/arguments.hpp"
+
+namespace aloft::ctl {
+
+enum exit_code : int {
+  done = 0,
+  failed = 1,
+  wrong_usage = 2,
+  job_failed = 100,
+  job_unfinished = 101,
+  job_not_found = 102,
+  job_cancelled = 103,
+};
+
+exit_code exit_code_for(job_state state);
+
+/// Reports the mistake, and returns `wrong_usage`.
+exit_code usage_error(std::string message, std::string hint = {});
+
+/// A failure is reported by the caller, and ends in `failed`.
+using outcome = result<exit_code>;
+
+struct command {
+  /// One word, or two as in `daemon stop`.
+  std::string_view name;
+  /// What follows the flags in its usage line.
+  std::string_view operands;
+  size_t fewest_words = 0;
+  size_t most_words = 0;
+  outcome (*run)(const arguments&) = nullptr;
+  std::string_view summary;
+  std::string_view details;
+  std::span<const option> own_options;
+  bool takes_task_flags = false;
+  /// A line each.
+  std::string_view examples;
+
+  std::vector<option> options() const;
+};
+
+std::span<const command> all_commands();
+
+// submit_commands.cpp
+outcome launch(const arguments& given);
+outcome exec(const arguments& given);
+outcome cancel(const arguments& given);
+outcome down(const arguments& given);
+outcome wait(const arguments& given);
+
+// query_commands.cpp
+outcome status(const arguments& given);
+outcome queue(const arguments& given);
+outcome logs(const arguments& given);
+outcome requests(const arguments& given);
+outcome check(const arguments& given);
+
+// offline_commands.cpp
+outcome validate(const arguments& given);
+outcome files(const arguments& given);
+
+// daemon_commands.cpp
+outcome daemon_start(const arguments& given);
+outcome daemon_stop(const arguments& given);
+outcome daemon_status(const arguments& given);
+outcome daemon_resume(const arguments& given);
+
+} // namespace aloft::ctl

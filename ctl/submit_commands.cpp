@@ -1,0 +1,313 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/base/encoding.hpp"
+#include "core/base/text.hpp"
+#include "ctl/cluster_selection.hpp"
+#include "ctl/commands.hpp"
+#include "ctl/console.hpp"
+#include "ctl/follow.hpp"
+#include "ctl/table.hpp"
+#include "ctl/task_arguments.hpp"
+#include "ctl/task_files.hpp"
+#include "os/system.hpp"
+
+namespace aloft::ctl {
+namespace {
+
+/// A few of `names`, for a message of one line.
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr size_t most = 12;
+  if (names.size() <= most)
+    return join(names, ", ");
+  return fmt::format("{} and {} more", join({names.begin(), names.begin() + most}, ", "),
+                     names.size() - most);
+}
+
+std::vector<std::string> ids_of(const std::vector<api::request>& requests) {
+  std::vector<std::string> ids;
+  for (const auto& request : requests)
+    ids.push_back(request.id.text);
+  return ids;
+}
+
+std::string name_jobs(const std::vector<job_id>& jobs) {
+  std::vector<std::string> numbers;
+  for (const auto job : jobs)
+    numbers.push_back(std::to_string(job));
+  return (jobs.size() == 1 ? "job " : "jobs ") + some_of(numbers);
+}
+
+/// What a request that succeeded has done.
+std::string describe(const api::request& request) {
+  if (request.kind == request_kind::down)
+    return request.target + " is down";
+  if (request.kind == request_kind::cancel)
+    return request.jobs.empty() ? "nothing to cancel on " + request.target
+                                : fmt::format("cancelled {} on {}", name_jobs(request.jobs), request.target);
+  if (request.kind == request_kind::exec)
+    return fmt::format("submitted {} to {}", name_jobs(request.jobs), request.target);
+  return request.target + " is up" + (request.jobs.empty() ? "" : "; submitted " + name_jobs(request.jobs));
+}
+
+void offer_way_back(const std::vector<api::request>& requests) {
+  on_interrupt_say(requests.size() == 1 ? "detached; the request carries on\nwait for it:  aloftctl wait " +
+                                              requests[0].id.text
+                                        : "detached; the requests carry on\nsee them:  aloftctl requests");
+}
+
+result<api::request> submit(client& daemon, const api::submission& submission) {
+  const auto id = new_request_id();
+  on_interrupt_say(fmt::format("interrupted; `aloftctl requests` shows whether {} was stored", id.text));
+  return daemon.submit(id, submission);
+}
+
+/// What `--async` prints.
+void print_ids(const arguments& given, const std::vector<api::request>& requests) {
+  for (const auto& request : requests)
+    for (const auto& text : request.notices)
+      notice(text);
+  const auto ids = ids_of(requests);
+  if (!given.wants_json()) {
+    print(ids.empty() ? "" : join(ids, "\n") + '\n');
+    return;
+  }
+  std::string json = R"({"request":)";
+  if (ids.size() == 1)
+    append_json_string(json, ids.front());
+  else
+    json += R"(null,"requests":)" + to_json(ids);
+  print(json + "}\n");
+}
+
+/// Says how each request ends. They run side by side in the daemon, so taking them in turn loses no time.
+outcome wait_for_all(const arguments& given, client& daemon, std::vector<api::request> requests,
+                     exit_code code) {
+  offer_way_back(requests);
+  for (auto& request : requests) {
+    ALOFT_LET(ended, follow_request(daemon, request));
+    request = std::move(ended);
+    if (const auto succeeded = outcome_of(request)) {
+      say(describe(request));
+    } else {
+      report(succeeded.error());
+      code = failed;
+    }
+  }
+  if (given.wants_json())
+    print(to_json(requests) + '\n');
+  return code;
+}
+
+outcome conclude(const arguments& given, client& daemon, std::vector<api::request> requests, exit_code code) {
+  if (!given.has("async"))
+    return wait_for_all(given, daemon, std::move(requests), code);
+  print_ids(given, requests);
+  return code;
+}
+
+void print_plan(const api::plan& plan) {
+  const auto number = [](std::optional<double> value) { return value ? fmt::format("{:g}", *value) : ""; };
+  table rows{{{"INFRA"},
+              {"INSTANCE", table::column::if_filled},
+              {"NODES"},
+              {"CPUS"},
+              {"MEMORY (GiB)"},
+              {"GPUS"},
+              {"SPOT", table::column::if_filled},
+              {"USD/HOUR"},
+              {"CHOSEN"}}};
+  for (const auto& each : plan.candidates)
+    rows.add_row({each.infra, each.instance_type.value_or(""), std::to_string(plan.num_nodes),
+                  number(each.cpus), number(each.memory_gib), each.accelerators.value_or(""),
+                  each.spot ? "yes" : "", fmt::format("{:.2f}", each.price_usd_per_hour),
+                  &each == &plan.candidates.front() ? "yes" : ""});
+  rows.print();
+}
+
+result<api::plan> ask_for_plan(client& daemon, const api::submission& submission) {
+  ALOFT_LET(plan, daemon.post<api::plan>("/v1/plans", to_json(submission)));
+  for (const auto& text : plan.notices)
+    notice(text);
+  return std::move(plan);
+}
+
+/// Completes the submission's task, and finds all that is wrong with it and needs no daemon to tell.
+result<task> load_locally(const arguments& given, const std::vector<std::string>& entry_point,
+                          const client& daemon, purpose use, api::submission& submission) {
+  ALOFT_LET(input, read_entry_point(entry_point));
+  ALOFT_TRY(apply_task_flags(given, input));
+  ALOFT_LET(config_files, read_config_files(daemon.address().own_home.has_value()));
+  input.config_files = std::move(config_files);
+  ALOFT_LET(loaded, load_task(input, use));
+  // The daemon sends the notices, along with its own.
+  ALOFT_TRY(notices_of(loaded));
+  for (const auto& source : local_sources(loaded.task, use))
+    ALOFT_TRY(check_present(source));
+  submission.task = std::move(input);
+  return std::move(loaded.task);
+}
+
+outcome see_task_through(const arguments& given, client& daemon, const api::request& stored) {
+  offer_way_back({stored});
+  ALOFT_LET(request, follow_request(daemon, stored));
+  ALOFT_TRY(outcome_of(request));
+  say(describe(request));
+  const auto job = request.jobs.empty() ? std::nullopt : std::optional{request.jobs.front()};
+  auto code = done;
+  if (job && given.has("detach-run")) {
+    say(fmt::format("follow it with `aloftctl logs {} {}`", request.target, *job));
+  } else if (job) {
+    std::optional<results_diverted> only_json;
+    if (given.wants_json())
+      only_json.emplace();
+    ALOFT_LET(ended, show_log(daemon, {request.target, job, request.cluster_id}));
+    code = exit_code_for(ended.state);
+  }
+  if (given.wants_json()) {
+    std::string json = R"({"cluster":)";
+    append_json_string(json, request.target);
+    print(fmt::format("{},\"job\":{}}}\n", json, job ? std::to_string(*job) : "null"));
+  }
+  return code;
+}
+
+outcome run_task(const arguments& given, const std::vector<std::string>& entry_point,
+                 api::submission submission) {
+  if (const auto name = api::check_cluster_name(submission.cluster); !name)
+    return usage_error(name.error().message, name.error().hint);
+  const auto use = submission.kind == request_kind::launch ? purpose::launch : purpose::exec;
+  ALOFT_LET(daemon, client::locate());
+  ALOFT_LET(work, load_locally(given, entry_point, daemon, use, submission));
+
+  if (given.has("dryrun")) {
+    ALOFT_LET(plan, ask_for_plan(daemon, submission));
+    given.wants_json() ? print(to_json(plan) + '\n') : print_plan(plan);
+    return done;
+  }
+  const bool asks_first = use == purpose::launch && !given.has("yes");
+  const bool has_files =
+      std::holds_alternative<git_source>(work.workdir) || !local_sources(work, use).empty();
+  // A plan before the upload refuses a bad task before gigabytes are sent.
+  if (asks_first || has_files) {
+    ALOFT_LET(plan, ask_for_plan(daemon, submission));
+    if (asks_first && !plan.reuses_cluster) {
+      const results_diverted as_message;
+      print_plan(plan);
+      ALOFT_TRY(confirm("launch the new cluster " + submission.cluster, default_answer::yes));
+    }
+  }
+  if (has_files) {
+    ALOFT_LET(files, read_task_files(work, use));
+    ALOFT_TRY(upload(daemon, files, submission));
+  }
+
+  ALOFT_LET(request, submit(daemon, submission));
+  if (!given.has("async"))
+    return see_task_through(given, daemon, request);
+  print_ids(given, {request});
+  say(fmt::format("{} of {} is stored; `aloftctl wait {}` waits for it", name_of(request.kind),
+                  request.target, request.id.text));
+  return done;
+}
+
+} // namespace
+
+outcome launch(const arguments& given) {
+  return run_task(given, given.words,
+                  {.kind = request_kind::launch,
+                   .cluster = given.value("cluster").value_or("aloft-" + to_hex(os::random_bytes(4))),
+                   .no_setup = given.has("no-setup"),
+                   .fast = given.has("fast"),
+                   .retry_until_up = given.has("retry-until-up")});
+}
+
+outcome exec(const arguments& given) {
+  const auto cluster = given.value("cluster");
+  const std::vector<std::string> entry_point{given.words.begin() + (cluster ? 0 : 1), given.words.end()};
+  if (entry_point.empty())
+    return usage_error("exec needs a cluster, and then a task file or a command",
+                       "for example: aloftctl exec train -- python eval.py");
+  return run_task(given, entry_point,
+                  {.kind = request_kind::exec, .cluster = cluster.value_or(given.words[0])});
+}
+
+outcome cancel(const arguments& given) {
+  api::submission submission{.kind = request_kind::cancel,
+                             .cluster = given.words.front(),
+                             .all_jobs = given.has("all") || given.has("all-users")};
+  for (const auto& word : std::span{given.words}.subspan(1)) {
+    submission.jobs.push_back(parse_number<job_id>(word).value_or(0));
+    if (submission.jobs.back() < 1)
+      return usage_error(quote(word) + " is not a job's number", "`aloftctl queue` lists the jobs");
+  }
+  if (submission.all_jobs && !submission.jobs.empty())
+    return usage_error("name jobs or cancel all, but not both");
+  ALOFT_LET(daemon, client::locate());
+  if (!given.has("yes")) {
+    const auto which = submission.all_jobs       ? "all jobs"
+                       : submission.jobs.empty() ? "the newest running job"
+                                                 : name_jobs(submission.jobs);
+    ALOFT_TRY(confirm(fmt::format("cancel {} on {}", which, submission.cluster), default_answer::no));
+  }
+  ALOFT_LET(request, submit(daemon, submission));
+  return conclude(given, daemon, {request}, done);
+}
+
+outcome down(const arguments& given) {
+  if (given.words.empty() && !given.has("all") && !given.has("all-users"))
+    return usage_error("down needs the names of clusters, or --all", "`aloftctl status` lists your clusters");
+  if (!given.words.empty() && given.has("all"))
+    return usage_error("name clusters or pass --all, but not both");
+  ALOFT_LET(daemon, client::locate());
+  ALOFT_LET(selection, select_clusters(daemon, clusters_target(given.has("all-users"), false), given.words));
+  for (const auto& pattern : selection.unmatched)
+    report(no_such_cluster(pattern));
+  auto code = selection.unmatched.empty() ? done : failed;
+
+  std::vector<std::string> names;
+  for (const auto& cluster : selection.clusters)
+    names.push_back(cluster.name);
+  if (names.empty() && code == done)
+    say("no clusters");
+  if (!names.empty() && !given.has("yes"))
+    ALOFT_TRY(confirm(fmt::format("delete {} ({})", counted(names.size(), "cluster"), some_of(names)),
+                      default_answer::no));
+
+  std::vector<api::request> stored;
+  for (const auto& name : names) {
+    auto request = submit(daemon, {.kind = request_kind::down, .cluster = name, .purge = given.has("purge")});
+    if (request) {
+      stored.push_back(std::move(*request));
+      continue;
+    }
+    report(request.error());
+    code = failed;
+    // Patience with the daemon has run out, and would run out again for every other name.
+    if (request.error().code == ec::unavailable || request.error().code == ec::outcome_unknown)
+      return failed;
+  }
+  return conclude(given, daemon, std::move(stored), code);
+}
+
+outcome wait(const arguments& given) {
+  if (std::ranges::any_of(given.words, &std::string::empty))
+    return usage_error("a request's id is empty");
+  ALOFT_LET(daemon, client::locate());
+  std::vector<api::request> known;
+  auto code = done;
+  for (const auto& id : given.words) {
+    if (auto request = daemon.get<api::request>("/v1/requests/" + percent_encode(id))) {
+      known.push_back(std::move(*request));
+    } else if (request.error().code == ec::not_found) {
+      report(request.error());
+      code = failed;
+    } else {
+      return fail(request.error());
+    }
+  }
+  return wait_for_all(given, daemon, std::move(known), code);
+}
+
+} // namespace aloft::ctl

@@ -1,0 +1,155 @@
+#include "ctl/task_arguments.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
+#include "os/files.hpp"
+#include "os/home.hpp"
+#include "os/system.hpp"
+
+namespace aloft::ctl {
+namespace {
+
+constexpr size_t largest_source_bytes = size_t{8} << 20;
+
+/// Those that pass to load_task as they were typed.
+constexpr std::array plain_flags{"name",      "workdir",   "git-url",       "git-ref",
+                                 "infra",     "cloud",     "region",        "zone",
+                                 "num-nodes", "gpus",      "cpus",          "memory",
+                                 "disk-size", "disk-tier", "instance-type", "network-tier",
+                                 "image-id",  "priority",  "wait-for",      "idle-minutes-to-autostop"};
+
+/// `python train.py --config a.yaml` ends like a file's name, but is none.
+bool names_yaml_file(const std::string& word) {
+  const auto lower = to_lower(word);
+  return (lower.ends_with(".yaml") || lower.ends_with(".yml")) &&
+         (word.find_first_of(" \t\n") == std::string::npos || os::exists(word));
+}
+
+/// A script or a binary, which may well be broken YAML and is no task file for all that.
+bool is_program(const std::string& path) {
+  if (::access(path.c_str(), X_OK) != 0)
+    return false;
+  const auto file = os::open_file(path, O_RDONLY);
+  std::array<char, 4> start{};
+  if (!file || ::pread(file->get(), start.data(), start.size(), 0) < 0)
+    return false;
+  const std::string_view magic{start.data(), start.size()};
+  return magic.starts_with("#!") || magic == "\177ELF";
+}
+
+bool is_variable_name(std::string_view name) {
+  return !name.empty() && !is_digit(name.front()) &&
+         std::ranges::all_of(name, [](char c) { return is_letter_or_digit(c) || c == '_'; });
+}
+
+/// Each word stays one word, and leading `NAME=value` words stay assignments.
+std::string shell_command(const std::vector<std::string>& words) {
+  std::vector<std::string> quoted;
+  bool assigning = true;
+  for (const auto& word : words) {
+    const auto equals = word.find('=');
+    assigning = assigning && equals != std::string::npos && is_variable_name(word.substr(0, equals));
+    quoted.push_back(assigning ? word.substr(0, equals + 1) + shell_quote(word.substr(equals + 1))
+                               : shell_quote(word));
+  }
+  return join(quoted, " ");
+}
+
+/// What `--env` and `--env-file` give, for `flag` env; the former wins.
+result<variables> read_variables(const arguments& given, const std::string& flag) {
+  variables values;
+  for (const auto& path : given.all(flag + "-file")) {
+    ALOFT_LET(file, read_source(path));
+    ALOFT_LET(more, parse_env_file(file));
+    for (auto& [name, value] : more)
+      values[name] = std::move(value);
+  }
+  for (const auto& assignment : given.all(flag)) {
+    if (const auto equals = assignment.find('='); equals != std::string::npos)
+      values[assignment.substr(0, equals)] = assignment.substr(equals + 1);
+    else if (const char* inherited = std::getenv(assignment.c_str()))
+      values[assignment] = inherited;
+    else if (!is_variable_name(assignment)) // It may be a secret's value, so it is not repeated.
+      return fail(ec::invalid, fmt::format("--{} takes NAME=VALUE, or the NAME of a variable", flag));
+    else
+      return fail(ec::invalid, fmt::format("--{} {}: no such variable is set here", flag, assignment),
+                  fmt::format("export it, or write --{} {}=VALUE", flag, assignment));
+  }
+  return values;
+}
+
+} // namespace
+
+result<source_file> read_source(const std::string& path) {
+  ALOFT_LET(text, os::read_file(os::expand_home(path), largest_source_bytes));
+  return source_file{path, std::move(text)};
+}
+
+result<task_input> read_entry_point(const std::vector<std::string>& words) {
+  if (words.empty())
+    return task_input{};
+  const auto& first = words.front();
+  const bool is_yaml = names_yaml_file(first);
+  if (words.size() > 1) {
+    if (is_yaml)
+      return fail(ec::invalid,
+                  fmt::format("the task file {} is followed by {}", quote(first), quote(words[1])),
+                  "give one task file or one command; pass values to a task with --env NAME=VALUE");
+    return task_input{.command = shell_command(words)};
+  }
+  if (is_yaml || (os::exists(first) && !os::is_directory(first) && !is_program(first))) {
+    ALOFT_LET(file, read_source(first));
+    if (is_yaml || !is_bare_string(file))
+      return task_input{.file = std::move(file)};
+  }
+  return task_input{.command = first};
+}
+
+result<void> apply_task_flags(const arguments& given, task_input& input) {
+  for (const auto* name : plain_flags)
+    if (const auto value = given.value(name))
+      input.flags[name] = *value;
+  if (given.has("ports"))
+    input.flags["ports"] = join(given.all("ports"), ",");
+  if (given.has("use-spot") || given.has("no-use-spot"))
+    input.flags["use-spot"] = given.has("use-spot") ? "true" : "false";
+  if (given.has("down"))
+    input.flags["down"] = "true";
+
+  ALOFT_LET(envs, read_variables(given, "env"));
+  ALOFT_LET(secrets, read_variables(given, "secret"));
+  input.envs = std::move(envs);
+  input.secrets = std::move(secrets);
+  for (const auto& text : given.all("config")) {
+    ALOFT_LET(layer, text.contains('=') && !os::exists(text) ? config_assignment(text) : read_source(text));
+    input.config_overrides.push_back(std::move(layer));
+  }
+  return {};
+}
+
+result<std::vector<source_file>> read_config_files(bool for_own_daemon) {
+  auto user = os::environment_variable("SKYPILOT_GLOBAL_CONFIG");
+  if (const auto home = os::home::locate(); !user && !for_own_daemon && home)
+    user = home->config();
+  auto project = os::environment_variable("SKYPILOT_PROJECT_CONFIG");
+  if (!project && os::exists(".sky.yaml"))
+    project = ".sky.yaml";
+
+  std::vector<source_file> files;
+  for (const auto& path : {user, project}) {
+    if (!path)
+      continue;
+    ALOFT_LET(file, read_source(*path));
+    files.push_back(std::move(file));
+  }
+  return files;
+}
+
+} // namespace aloft::ctl

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/task/load.hpp"
+#include "ctl/arguments.hpp"
+
+/// From the command line, and the files and variables that it names, to a task_input.
+namespace aloft::ctl {
+
+result<source_file> read_source(const std::string& path);
+
+/// An input with its file or its command set, whichever `words` are; with neither if there are no words.
+result<task_input> read_entry_point(const std::vector<std::string>& words);
+
+/// Adds the task flags, the variables, the secrets and `--config`.
+result<void> apply_task_flags(const arguments& given, task_input& input);
+
+/// The config files that a client sends, weakest first. The user's own daemon reads the user's file itself.
+result<std::vector<source_file>> read_config_files(bool for_own_daemon);
+
+} // namespace aloft::ctl
