@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,6 +40,20 @@ struct kubernetes_settings {
   std::vector<raw_json> custom_metadata;
 };
 
+/// What one layer says of some contexts.
+struct kubernetes_layer {
+  /// Nothing for every context.
+  std::optional<std::string> context;
+  /// Whether `context` is a shell pattern rather than a name.
+  bool is_pattern = false;
+  kubernetes_settings settings;
+};
+
+struct catalog_settings {
+  bool update = true;
+  std::optional<std::string> url;
+};
+
 /// The layers of config.yaml, checked and merged.
 struct config {
   daemon_settings daemon;
@@ -50,6 +65,11 @@ struct config {
   /// Keys that a client's layer set and that lend the daemon's rights, such as `kubernetes.pod_config`.
   std::vector<std::string> privileged_keys;
   std::vector<finding> findings;
+  /// Weakest first.
+  std::vector<kubernetes_layer> kubernetes_layers;
+  catalog_settings catalog;
+  /// `<cloud>.endpoint`, by cloud.
+  std::map<std::string, std::string> endpoints;
 
   kubernetes_settings kubernetes(const std::string& context) const;
 };

@@ -41,6 +41,25 @@ struct loaded_task {
 /// Refuses a file of several tasks. `daemon_config` is the weakest layer.
 result<loaded_task> load_task(const task_input& input, purpose use, const source_file& daemon_config = {});
 
+/// The tasks of a file with any number of documents.
+struct pipeline {
+  std::optional<std::string> name;
+  /// Whether it is a job group, whose tasks run side by side.
+  bool parallel = false;
+  std::vector<std::string> primary_tasks;
+  /// How long a task outlives the primary ones, by its name or `default`.
+  std::map<std::string, std::chrono::seconds> termination_delays;
+  /// Never empty.
+  std::vector<loaded_task> tasks;
+  /// Those of the file as a whole.
+  std::vector<finding> findings;
+};
+
+/// If there are several tasks, `envs` and `secrets` reach each, and task flags none.
+result<pipeline> load_pipeline(const task_input& input, purpose use, const source_file& daemon_config = {});
+
+result<volume_spec> load_volume(const source_file& file);
+
 /// For `validate`: any number of tasks, or a volume's file. Yields all findings, the config's too.
 result<std::vector<finding>> validate_file(const task_input& input);
 

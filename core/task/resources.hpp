@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <optional>
 #include <string>
@@ -46,6 +47,58 @@ struct accelerator_request {
 /// `H100:2`, `nvidia:40GB+:1`.
 std::string to_string(const accelerator_request& wanted);
 
+ALOFT_ENUM(disk_class, low, medium, high, ultra, best)
+ALOFT_ENUM(network_class, standard, best)
+
+/// Inclusive.
+struct port_range {
+  int first = 0;
+  int last = 0;
+
+  auto operator<=>(const port_range&) const = default;
+};
+
+/// What keeps a cluster from being idle.
+ALOFT_ENUM(idle_test, jobs_and_ssh, jobs, none)
+
+struct autostop_request {
+  /// False cancels the cluster's autostop.
+  bool enabled = true;
+  /// At least a minute.
+  std::chrono::minutes idle{1};
+  bool down = false;
+  idle_test wait_for = idle_test::jobs_and_ssh;
+
+  bool operator==(const autostop_request&) const = default;
+};
+
+ALOFT_ENUM(recovery_strategy, eager_next_region, failover)
+
+struct recovery_policy {
+  recovery_strategy strategy = recovery_strategy::eager_next_region;
+  int max_restarts_on_errors = 0;
+  std::vector<int> recover_on_exit_codes;
+
+  bool operator==(const recovery_policy&) const = default;
+};
+
+/// `accelerator_args`.
+struct tpu_options {
+  std::optional<std::string> runtime_version;
+  std::optional<std::string> name;
+  bool tpu_vm = true;
+  bool queued_resource = false;
+
+  bool operator==(const tpu_options&) const = default;
+};
+
+struct local_disk_request {
+  bool nvme = true;
+  amount size_gib{100, bound::at_least};
+
+  bool operator==(const local_disk_request&) const = default;
+};
+
 /// What one node needs, under one of a task's alternatives. What was not written is empty.
 struct resources {
   infra place;
@@ -61,6 +114,18 @@ struct resources {
   std::map<std::string, std::string> labels;
   std::optional<double> max_hourly_cost;
   int priority = 0;
+  std::optional<std::string> priority_class;
+  std::optional<disk_class> disk_tier;
+  std::optional<network_class> network_tier;
+  std::optional<local_disk_request> local_disk;
+  std::optional<tpu_options> tpu;
+  /// Sorted, and merged where they touch.
+  std::vector<port_range> ports;
+  /// The same in all of a task's alternatives.
+  std::optional<autostop_request> autostop;
+  std::optional<recovery_policy> job_recovery;
+
+  bool operator==(const resources&) const = default;
 };
 
 } // namespace aloft

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "core/task/resources.hpp"
+#include "core/task/service.hpp"
+#include "core/task/storage.hpp"
 #include "core/yaml/finding.hpp"
 
 namespace aloft {
@@ -26,6 +28,27 @@ struct local_mount {
   std::string source;
 };
 
+/// A secret that a server keeps, named by `managed_secrets` or by `secrets:NAME`.
+struct stored_secret {
+  std::string name;
+  std::optional<std::string> mount_path;
+};
+
+/// An entry of `inputs` or `outputs`.
+struct data_estimate {
+  std::string url;
+  double size_gib = 0;
+};
+
+/// A script that runs when a cluster is about to go.
+struct lifecycle_hook {
+  std::string run;
+  bool on_stop = true;
+  bool on_preemption = true;
+  bool on_down = true;
+  std::chrono::seconds timeout{3600};
+};
+
 /// One task, checked, with overrides applied and variables substituted.
 struct task {
   std::optional<std::string> name;
@@ -43,6 +66,19 @@ struct task {
   std::vector<local_mount> local_mounts;
   /// All in it that aloft does not act on, whatever the provider.
   std::vector<finding> findings;
+
+  std::vector<url_mount> url_mounts;
+  std::vector<bucket_mount> bucket_mounts;
+  std::vector<disk_mount> disk_mounts;
+  std::vector<volume_mount> volume_mounts;
+  std::vector<stored_secret> stored_secrets;
+  std::vector<lifecycle_hook> hooks;
+  std::optional<service_spec> service;
+  std::optional<pool_spec> pool;
+  std::optional<data_estimate> inputs;
+  std::optional<data_estimate> outputs;
+  std::optional<std::string> event_callback;
+  bool api_server_access = true;
 };
 
 } // namespace aloft

@@ -1,0 +1,347 @@
+#include "core/config/config.hpp"
+
+#include <algorithm>
+#include <fnmatch.h>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
+#include "core/config/clouds.hpp"
+#include "core/config/gaps.hpp"
+#include "core/config/layers.hpp"
+#include "core/config/schema.hpp"
+#include "core/yaml/parse.hpp"
+#include "core/yaml/shape.hpp"
+
+namespace aloft {
+namespace {
+
+using yaml::has_word;
+using yaml::kind;
+using yaml::node;
+using yaml::refuse;
+
+constexpr std::string_view clouds = ALOFT_COMPUTE_CLOUDS " " ALOFT_STORAGE_CLOUDS;
+constexpr std::string_view daemon_sections = "daemon catalog allowed_clouds api_server workspaces db daemons";
+constexpr std::string_view privileged = "pod_config custom_metadata remote_identity namespace";
+
+template <class Strings>
+bool contains(const Strings& all, std::string_view one) {
+  return std::ranges::find(all, one) != all.end();
+}
+
+/// Maps merge, a null changes nothing, and any other value replaces.
+void merge(node& into, const node& stronger) {
+  if (!stronger)
+    return;
+  if (!into.is(kind::map) || !stronger.is(kind::map)) {
+    into = stronger;
+    return;
+  }
+  std::map<std::string, size_t> places;
+  for (const auto& entry : into.members)
+    places.emplace(entry.key.text, places.size());
+  for (const auto& entry : stronger.members) {
+    const auto place = places.find(entry.key.text);
+    if (place == places.end()) {
+      into.members.push_back(entry);
+    } else if (entry.value) {
+      into.members[place->second].key = entry.key;
+      merge(into.members[place->second].value, entry.value);
+    }
+  }
+}
+
+/// Whether leaving the value out would be any different.
+bool asks_for_something(const node& value) {
+  if (value.is(kind::map))
+    return std::ranges::any_of(value.members,
+                               [](const auto& entry) { return asks_for_something(entry.value); });
+  if (value.is(kind::list))
+    return !value.items.empty();
+  return value.is(kind::boolean) ? *value.boolean() : static_cast<bool>(value);
+}
+
+/// An empty list of what is allowed is a rule too, unlike other empty values.
+bool has_rules(const node& value) {
+  return value.is(kind::list) || asks_for_something(value) ||
+         std::ranges::any_of(value.members, [](const auto& entry) { return has_rules(entry.value); });
+}
+
+void report_context(const node& section, gap_report& report) {
+  for (const auto& [key, value] : section.members)
+    if (asks_for_something(key.text == "dws" ? value["enabled"] : value))
+      report.uses("kubernetes." + key.text, key.at);
+}
+
+void report_gaps(const node& root, const config& settings, const config_use& use, gap_report& report) {
+  const auto may_use = [&](const std::string& context) {
+    const auto& possible = use.contexts ? use.contexts : settings.allowed_contexts;
+    return !possible || contains(*possible, context);
+  };
+  const bool uses_kubernetes = (!use.contexts || !use.contexts->empty()) &&
+                               (!settings.allowed_clouds || contains(*settings.allowed_clouds, "kubernetes"));
+  for (const auto& [key, value] : root.members) {
+    if (key.text == "kubernetes") {
+      if (!uses_kubernetes)
+        continue;
+      report_context(value, report);
+      for (const auto& [context, section] : value["context_configs"].members)
+        if (may_use(context.text))
+          report_context(section, report);
+    } else if (key.text == "workspaces") {
+      if (has_rules(value["default"]))
+        report.uses("workspaces.default", value.find("default")->key.at);
+    } else if (key.text == "api_server" && value["endpoint"]) {
+      report.uses("api_server.endpoint", value.find("endpoint")->key.at);
+    } else if (asks_for_something(value) && !(key.text.ends_with("workspace") && value.text == "default")) {
+      report.uses(key.text, key.at);
+    }
+  }
+}
+
+/// Moves out of a client's layer what is the daemon's to decide.
+node take_daemon_keys(node& layer, const std::optional<node>& daemon, gap_report& report) {
+  const auto note = [&](const yaml::member& entry, const node& daemons, const std::string& path) {
+    if (daemon && entry.value && !same_value(entry.value, daemons))
+      report.notice(entry.key.at, fmt::format("{} is ignored here, because the daemon decides it", path),
+                    "set it in the daemon's config.yaml");
+  };
+  const auto daemons = daemon.value_or(node{});
+  node taken;
+  for (auto& section : layer.members) {
+    const auto& name = section.key.text;
+    if (has_word(daemon_sections, name)) {
+      note(section, daemons[name], name);
+      taken.set({section.key, std::exchange(section.value, {})});
+    } else if (has_word(clouds, name)) {
+      for (const std::string key : {"endpoint", "allowed_contexts"}) {
+        if (const auto* entry = section.value.find(key)) {
+          note(*entry, daemons[name][key], fmt::format("{}.{}", name, key));
+          section.value.erase(key);
+        }
+      }
+    }
+  }
+  return taken;
+}
+
+result<void> check_url(const node& value, std::string_view path) {
+  if (value && !value.text.starts_with("http://") && !value.text.starts_with("https://"))
+    return refuse(value.at, fmt::format("{} must start with http:// or https://", path));
+  return {};
+}
+
+result<void> check_context(const node& section) {
+  const auto& name = section["namespace"];
+  const auto fits = [](char c) { return is_digit(c) || (c >= 'a' && c <= 'z') || c == '-'; };
+  if (name && (name.text.empty() || name.text.size() > 63 || !std::ranges::all_of(name.text, fits) ||
+               name.text.front() == '-' || name.text.back() == '-'))
+    return refuse(name.at, fmt::format("{} cannot be a namespace", name.shown()),
+                  "use at most 63 lower-case letters, digits and inner dashes");
+  for (const auto* key : {"default_image", "remote_identity"})
+    if (section[key].is(kind::string) && section[key].text.empty())
+      return refuse(section[key].at, fmt::format("kubernetes.{} is empty", key), "remove the key");
+  for (const auto* key : {"name", "namespace"})
+    if (const auto* entry = section["custom_metadata"].find(key))
+      return refuse(entry->key.at, fmt::format("custom_metadata cannot set {}", key),
+                    "aloft names its pods, and kubernetes.namespace says where they go");
+  return {};
+}
+
+result<void> check_values(const node& layer) {
+  ALOFT_TRY(check_url(layer["catalog"]["url"], "catalog.url"));
+  for (const auto& [key, value] : layer.members)
+    ALOFT_TRY(check_url(value["endpoint"], key.text + ".endpoint"));
+  ALOFT_TRY(check_context(layer["kubernetes"]));
+  for (const auto& context : layer["kubernetes"]["context_configs"].members)
+    ALOFT_TRY(check_context(context.value));
+  return {};
+}
+
+result<node> parse_layer(const source_file& file) {
+  if (file.text.empty())
+    return node{};
+  ALOFT_LET(layer, yaml::parse_document(file));
+  ALOFT_TRY(schema::check_config(layer));
+  ALOFT_TRY(check_values(layer));
+  return std::move(layer);
+}
+
+void read_daemon_keys(const node& root, config& out) {
+  const auto& section = root["daemon"];
+  const auto read = [&](std::string_view key, auto& value) {
+    if (section[key])
+      value = std::remove_cvref_t<decltype(value)>(*section[key].integer());
+  };
+  out.daemon.admins = section["admins"].strings();
+  out.daemon.log_level = to_lower(section["log_level"].string().value_or(out.daemon.log_level));
+  read("cancel_grace_seconds", out.daemon.cancel_grace);
+  read("disk_reserve_mib", out.daemon.disk_reserve_mib);
+  read("upload_quota_mib", out.daemon.upload_quota_mib);
+  read("log_quota_mib", out.daemon.log_quota_mib);
+  read("max_clusters", out.daemon.max_clusters);
+
+  if (root["allowed_clouds"]) {
+    out.allowed_clouds = root["allowed_clouds"].strings();
+    for (auto& cloud : *out.allowed_clouds)
+      cloud = equals_ignoring_case(cloud, "k8s") ? "kubernetes" : to_lower(cloud);
+  }
+  const auto& contexts = root["kubernetes"]["allowed_contexts"];
+  out.all_contexts = contexts.is(kind::string);
+  if (contexts.is(kind::list))
+    out.allowed_contexts = contexts.strings();
+
+  out.catalog = {root["catalog"]["update"].boolean().value_or(true), root["catalog"]["url"].string()};
+  for (const auto& [key, value] : root.members)
+    if (has_word(clouds, key.text) && value["endpoint"])
+      out.endpoints[key.text] = value["endpoint"].text;
+}
+
+void add_kubernetes_section(const node& section, const std::optional<std::string>& context, bool by_client,
+                            config& out) {
+  if (!section)
+    return;
+  for (const auto& [key, value] : section.members)
+    if (by_client && value && has_word(privileged, key.text) &&
+        !contains(out.privileged_keys, "kubernetes." + key.text))
+      out.privileged_keys.push_back("kubernetes." + key.text);
+
+  kubernetes_settings settings;
+  settings.namespace_name = section["namespace"].string();
+  settings.default_image = section["default_image"].string();
+  if (const auto seconds = section["provision_timeout"].integer())
+    settings.provision_timeout = std::chrono::seconds{*seconds};
+  if (section["pod_config"])
+    settings.pod_configs.push_back({json_text(section["pod_config"])});
+  if (section["custom_metadata"])
+    settings.custom_metadata.push_back({json_text(section["custom_metadata"])});
+  const auto& identity = section["remote_identity"];
+  if (identity.is(kind::string))
+    settings.remote_identity = identity.text;
+  // The first pattern that matches wins, so it must come last.
+  for (auto entry = identity.members.rbegin(); entry != identity.members.rend(); ++entry) {
+    if (!context)
+      out.kubernetes_layers.push_back({entry->key.text, true, {.remote_identity = entry->value.text}});
+    else if (fnmatch(entry->key.text.c_str(), context->c_str(), 0) == 0)
+      settings.remote_identity = entry->value.text;
+  }
+  out.kubernetes_layers.push_back({context, false, std::move(settings)});
+}
+
+void read_kubernetes(const node& daemon, const config_layers& layers, config& out) {
+  const auto add_general = [&](const node& layer) {
+    add_kubernetes_section(layer["kubernetes"], std::nullopt, &layer != &daemon, out);
+  };
+  const auto add_contexts = [&](const node& layer) {
+    for (const auto& [context, section] : layer["kubernetes"]["context_configs"].members)
+      add_kubernetes_section(section, context.text, &layer != &daemon, out);
+  };
+  // Among files, what is said of one context beats what is said of all, whichever file says it.
+  add_general(daemon);
+  std::ranges::for_each(layers.client_files, add_general);
+  add_contexts(daemon);
+  std::ranges::for_each(layers.client_files, add_contexts);
+  add_general(layers.task);
+  std::ranges::for_each(layers.overrides, add_general);
+  std::ranges::for_each(layers.overrides, add_contexts);
+}
+
+} // namespace
+
+kubernetes_settings config::kubernetes(const std::string& context) const {
+  kubernetes_settings out;
+  const auto replace = [](auto& value, const auto& stronger) {
+    if (stronger)
+      value = stronger;
+  };
+  for (const auto& [which, is_pattern, settings] : kubernetes_layers) {
+    if (which && (is_pattern ? fnmatch(which->c_str(), context.c_str(), 0) != 0 : *which != context))
+      continue;
+    replace(out.namespace_name, settings.namespace_name);
+    replace(out.default_image, settings.default_image);
+    replace(out.remote_identity, settings.remote_identity);
+    replace(out.provision_timeout, settings.provision_timeout);
+    std::ranges::copy(settings.pod_configs, std::back_inserter(out.pod_configs));
+    std::ranges::copy(settings.custom_metadata, std::back_inserter(out.custom_metadata));
+  }
+  return out;
+}
+
+result<config_layers> parse_layers(const source_file& daemon_config,
+                                   const std::vector<source_file>& client_files,
+                                   const std::vector<source_file>& overrides) {
+  constexpr size_t most_layers = 64;
+  if (client_files.size() + overrides.size() > most_layers)
+    return fail(ec::too_large, fmt::format("there are more than {} layers of config", most_layers),
+                "put the settings in one file");
+  config_layers layers;
+  if (!daemon_config.name.empty() || !daemon_config.text.empty()) {
+    ALOFT_LET(layer, parse_layer(daemon_config));
+    layers.daemon = std::move(layer);
+  }
+  for (const auto& file : client_files) {
+    // A user's own daemon reads the same file as its client. Twice would double the lists of pod_config.
+    if (&file == &client_files.front() && file.text == daemon_config.text)
+      continue;
+    ALOFT_LET(layer, parse_layer(file));
+    layers.client_files.push_back(std::move(layer));
+  }
+  for (const auto& file : overrides) {
+    ALOFT_LET(layer, parse_layer(file));
+    layers.overrides.push_back(std::move(layer));
+  }
+  return layers;
+}
+
+result<config> merge_layers(config_layers layers, const config_use& use) {
+  ALOFT_TRY(schema::check_task_config(layers.task));
+  ALOFT_TRY(check_values(layers.task));
+  config out;
+  const auto daemon = layers.daemon.value_or(node{});
+  read_daemon_keys(daemon, out);
+
+  gap_report report{use.launches};
+  auto merged = daemon;
+  const auto apply = [&](node& layer) {
+    // Ignoring a client's api_server.endpoint would still run the task where its user does not expect.
+    report_gaps(take_daemon_keys(layer, layers.daemon, report), out, use, report);
+    merge(merged, layer);
+  };
+  std::ranges::for_each(layers.client_files, apply);
+  apply(layers.task);
+  std::ranges::for_each(layers.overrides, apply);
+  report_gaps(merged, out, use, report);
+
+  read_kubernetes(daemon, layers, out);
+  out.findings = std::move(report.findings);
+  return out;
+}
+
+result<config> load_config(const source_file& daemon_config, const std::vector<source_file>& client_files) {
+  ALOFT_LET(layers, parse_layers(daemon_config, client_files, {}));
+  return merge_layers(std::move(layers), {});
+}
+
+result<source_file> config_assignment(std::string_view assignment) {
+  const auto path = assignment.substr(0, assignment.find('='));
+  const auto keys = split(path, '.');
+  if (path.size() == assignment.size() || contains(keys, ""))
+    return fail(ec::invalid, fmt::format("--config: {} is neither a file nor KEY=VALUE", quote(path)),
+                "for example, --config kubernetes.provision_timeout=600");
+  source_file layer{fmt::format("--config {}", path), ""};
+  std::string indent;
+  for (const auto key : keys) {
+    layer.text += indent;
+    append_json_string(layer.text, key);
+    layer.text += ":\n";
+    indent += ' ';
+  }
+  for (const auto line : split(assignment.substr(path.size() + 1), '\n'))
+    layer.text += fmt::format("{}{}\n", indent, line);
+  ALOFT_TRY(parse_layer(layer));
+  return layer;
+}
+
+} // namespace aloft

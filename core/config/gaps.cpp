@@ -1,0 +1,134 @@
+// All that aloft accepts in a task or in config.yaml and does not act on. A new feature deletes its entry.
+#include "core/config/gaps.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/config/clouds.hpp"
+#include "core/yaml/shape.hpp"
+
+namespace aloft {
+namespace {
+
+enum class effect {
+  notice,
+  blocks,
+  /// These concern how a cluster is made, so they mean nothing to `exec`.
+  launch_notice,
+  blocks_launch
+};
+using enum effect;
+
+struct gap {
+  /// Words.
+  std::string_view features;
+  effect result;
+  /// `{}` stands for the feature.
+  std::string_view message;
+  std::string_view hint;
+};
+
+constexpr gap gaps[] = {
+    {"task.bucket", blocks_launch, "aloft does not mount buckets yet",
+     "remove the mount, and copy the data in setup or run"},
+    {"task.url_mount", blocks_launch, "aloft does not download file_mounts from URLs yet",
+     "remove the mount, and download the data in setup"},
+    {"task.volume", blocks_launch, "aloft does not attach volumes yet",
+     "on Kubernetes, mount an existing claim through kubernetes.pod_config"},
+    {"task.volume_file", blocks, "aloft does not create volumes yet", "create the claim with kubectl"},
+    {"task.autostop", blocks_launch, "aloft does not stop or delete idle clusters yet",
+     "launch without autostop, and run \"aloftctl down\" when the work is done"},
+    {"task.stored_secret", blocks, "aloft does not store secrets yet",
+     "name it under secrets, and pass its value with --secret"},
+    {"task.hook hooks", blocks_launch, "aloft does not run lifecycle hooks yet",
+     "remove the hook, or trap SIGTERM in run"},
+    {"task.local_disk", blocks_launch, "aloft does not choose nodes by local_disk yet",
+     "remove it; on Kubernetes, ephemeral_storage asks for scratch space"},
+    {"task.best_network", blocks_launch, "aloft does not set up network_tier \"best\" yet",
+     "remove it; on Kubernetes, ask for the network's devices through kubernetes.pod_config"},
+    {"task.registry_login task._docker_login_config", blocks_launch,
+     "aloft does not log in to private registries yet",
+     "remove the SKYPILOT_DOCKER_* variables, and set imagePullSecrets in kubernetes.pod_config"},
+    {"task._cluster_config_overrides task.file_mounts_mapping", blocks_launch,
+     "aloft does not act on the keys that SkyPilot adds to a submitted task",
+     "launch the file as its author wrote it"},
+    {"task.pipeline", blocks, "aloft does not run pipelines or job groups yet",
+     "put each task in a file of its own, and launch them one by one"},
+    {"task.ports", launch_notice, "aloft does not open ports yet",
+     "on Kubernetes, reach them with \"kubectl port-forward\""},
+    {"task.disk_tier", launch_notice, "aloft does not act on disk_tier yet", "nodes get their usual disks"},
+    {"task.accelerator_args", launch_notice, "aloft does not act on accelerator_args yet",
+     "they apply only to TPUs on GCP"},
+    {"task.job_recovery", notice, "aloft does not act on job_recovery yet",
+     "a job that fails or loses a node is not started again"},
+    {"task.priority_class", notice, "aloft does not act on priority_class yet",
+     "use priority, or priorityClassName in kubernetes.pod_config"},
+    {"task.service", notice, "aloft does not run services, so it ignores service",
+     "the task runs once, with no replicas or load balancer"},
+    {"task.pool", notice, "aloft does not run pools yet, so it ignores pool", "the task runs on one cluster"},
+    {"task.event_callback", notice, "aloft does not run event_callback yet", "call the script from run"},
+    {"task.api_server_access", notice, "aloft does not give jobs access to its API",
+     "remove api_server_access"},
+    {"task.inputs task.outputs", launch_notice, "aloft does not price the transfer of inputs and outputs yet",
+     "they do not affect where the task runs"},
+
+    {"admin_policy", blocks, "aloft does not apply admin_policy",
+     "remove it only if its rules need not hold here"},
+    {"api_server.endpoint", blocks, "aloft does not send work to the server that api_server.endpoint names",
+     "give aloft a config.yaml of its own, without this key"},
+    {"active_workspace workspace", blocks, "aloft has no workspace but \"default\" yet",
+     "remove the key to work in the default one"},
+    {"workspaces.default", blocks, "aloft does not apply a workspace's rules yet",
+     "remove workspaces.default; allowed_clouds and kubernetes.allowed_contexts limit where tasks run"},
+    {"kubernetes.kueue kubernetes.quota kubernetes.dws", blocks_launch,
+     "aloft does not queue pods through {} yet",
+     "remove it, or set the queue's label in kubernetes.custom_metadata"},
+    {"kubernetes.allowed_nodes", blocks_launch, "aloft does not apply {} yet",
+     "use a nodeSelector or an affinity in kubernetes.pod_config"},
+    {"kubernetes.auto_mounts kubernetes.enable_docker kubernetes.set_pod_resource_limits kubernetes.rdma",
+     blocks_launch, "aloft does not apply {} yet",
+     "remove it, and describe the pod in kubernetes.pod_config"},
+    {"kubernetes.post_provision_runcmd", blocks_launch, "aloft does not run {} yet",
+     "move the commands to setup"},
+    {"kubernetes.endpoint", blocks_launch, "aloft does not apply {}", "set the server in the kubeconfig"},
+    {"kubernetes.autoscaler", launch_notice, "aloft does not act on {} yet",
+     "set kubernetes.provision_timeout to wait for new nodes"},
+    {"kubernetes.ports kubernetes.networking kubernetes.high_availability kubernetes.pricing "
+     "kubernetes.apt_mirrors kubernetes.max_inline_command_length",
+     launch_notice, "aloft does not act on {}", "it can be removed"},
+    {"jobs serve", launch_notice, "aloft has no controllers, so it ignores the jobs and serve settings",
+     "they can be removed"},
+    {"rbac", launch_notice, "aloft does not act on {} yet",
+     "daemon.admins says who may touch others' clusters"},
+    {"logs", launch_notice, "aloft does not send logs to a store yet",
+     "the daemon keeps them; see \"aloftctl logs\""},
+    {"api_server db daemons workspace_config dashboard metrics plugins", launch_notice,
+     "aloft does not act on {} or on other settings of SkyPilot's server", "they can be removed"},
+    {"docker nvidia_gpus provision data", launch_notice,
+     "aloft does not act on {} or on other settings for virtual machines yet",
+     "they do not apply to pods or to local"},
+    {ALOFT_MACHINE_CLOUDS " " ALOFT_STORAGE_CLOUDS, launch_notice,
+     "aloft has only local and kubernetes yet, so it ignores the sections of {} and other clouds", ""},
+};
+
+} // namespace
+
+void gap_report::uses(std::string_view feature, const yaml::position& at) {
+  const auto* found =
+      std::ranges::find_if(gaps, [&](const gap& g) { return yaml::has_word(g.features, feature); });
+  if (found == std::end(gaps) || std::ranges::count(reported_, found) > 0)
+    return;
+  if (!launches_ && (found->result == launch_notice || found->result == blocks_launch))
+    return;
+  reported_.push_back(found);
+  findings.push_back({found->result == blocks || found->result == blocks_launch,
+                      yaml::located(at, fmt::format(fmt::runtime(found->message), feature)),
+                      std::string{found->hint}});
+}
+
+void gap_report::notice(const yaml::position& at, std::string_view message, std::string hint) {
+  findings.push_back({false, yaml::located(at, message), std::move(hint)});
+}
+
+} // namespace aloft
