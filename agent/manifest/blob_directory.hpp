@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "agent/manifest/manifest.hpp"
+#include "core/base/time.hpp"
 #include "os/files.hpp"
 
 namespace aloft::manifest {
@@ -38,10 +39,17 @@ public:
   /// `path` is made when it is first written to. If `synced`, a blob is on disk before it is present.
   blob_directory(std::string path, os::durability how) : path_{std::move(path)}, how_{how} {}
 
-  /// `hash` must have been checked.
+  const std::string& path() const { return path_; }
+
+  /// For these four, `hash` must have been checked.
   std::string path_of(std::string_view hash) const;
   /// Nothing if it is not present.
   std::optional<std::uint64_t> size_of(std::string_view hash) const;
+
+  /// Records that it was used now, as receiving it does. False if it is not present.
+  bool touch(std::string_view hash) const;
+  /// Removes it if it was last used before `cutoff`, and then returns the size that it had.
+  result<std::optional<std::uint64_t>> remove_if_unused(std::string_view hash, timestamp cutoff) const;
 
   /// Fails with `not_found` if it is not present, and with `invalid` if it is no manifest.
   result<listing> read_manifest(const std::string& hash) const;

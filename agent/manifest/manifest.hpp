@@ -40,6 +40,9 @@ struct listing {
   bool operator==(const listing&) const = default;
 };
 
+/// The directory that holds the entry at `path`; empty for the top.
+std::string_view directory_of(std::string_view path);
+
 std::string encode(const listing& files);
 
 /// Accepts only what is safe to lay: no path is absolute, repeated, or has an empty, `.` or `..` part, and

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "agent/manifest/blob_directory.hpp"
+#include "core/base/time.hpp"
 
 namespace aloft::manifest {
 
@@ -32,7 +33,7 @@ public:
   result<void> lay(const std::string& manifest, const std::string& target) const;
 
 private:
-  result<os::descriptor> lock() const;
+  result<void> keep_for(const std::string& manifest, duration time) const;
   result<void> prune() const;
 
   std::string directory_;

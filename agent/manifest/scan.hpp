@@ -27,7 +27,7 @@ struct snapshot {
   /// Paths from the top, sorted. An ignored directory stands for all in it.
   std::vector<std::string> included;
   std::vector<std::string> ignored;
-  /// Links that leave the tree, and special files that were left out.
+  /// Links that leave the tree, special files that were left out, and a great size.
   std::vector<std::string> warnings;
 };
 
@@ -36,7 +36,7 @@ struct snapshot {
 result<snapshot> scan(const std::string& source, const std::string& cache_directory = {});
 
 /// Passes `sink` the pack of those of `hashes` that are the snapshot's manifest or contents. Fails if a
-/// file has changed since the scan.
+/// file has changed since the scan, other than by growing as a log does.
 result<void> write_pack(const snapshot& files, const std::vector<std::string>& hashes,
                         const std::function<result<void>(std::string_view)>& sink);
 

@@ -46,7 +46,7 @@ public:
   result<std::unique_ptr<pack_source>> read_pack(std::uint32_t user, std::vector<std::string> hashes) const;
 
   enum class contents : bool { one_file, tree };
-  /// Fails with `not_found` unless the manifest and all that it names are here.
+  /// Fails with `not_found` unless the manifest and all that it names are here. They count as used now.
   result<contents> inspect(std::uint32_t user, const std::string& manifest);
 
   struct manifest_ref {

@@ -1,0 +1,296 @@
+#include "agent/manifest/lay.hpp"
+
+#include <cerrno>
+#include <cstdio>
+#include <fcntl.h>
+#include <set>
+#include <unistd.h>
+
+#include <fmt/core.h>
+
+#include "agent/manifest/file_hashes.hpp"
+#include "agent/manifest/make_target.hpp"
+#include "agent/manifest/target_record.hpp"
+#include "core/base/text.hpp"
+
+namespace aloft::manifest {
+namespace {
+
+std::optional<struct stat> status_of(const std::string& path) {
+  struct stat status{};
+  return ::lstat(path.c_str(), &status) == 0 ? std::optional{status} : std::nullopt;
+}
+
+bool links_to(const std::string& path, const std::string& expected) {
+  std::string found(expected.size() + 1, '\0');
+  const auto length = ::readlink(path.c_str(), found.data(), found.size());
+  return length == std::ssize(expected) && found.starts_with(expected);
+}
+
+/// Keeps what a job made where the upload needs something of another kind.
+result<void> move_aside(const std::string& path) {
+  // A name holds 255 bytes.
+  const auto stem = path.substr(0, path.rfind('/') + 1 + 230) + ".displaced";
+  auto aside = stem;
+  for (int number = 2; os::exists(aside); ++number)
+    aside = fmt::format("{}.{}", stem, number);
+  if (::rename(path.c_str(), aside.c_str()) != 0)
+    return os::fail_with_errno("move aside", path);
+  return {};
+}
+
+/// Python trusts its compiled copy of a module while the source keeps its size and its time in seconds.
+void set_time_apart(int file, const struct stat& replaced) {
+  struct stat status{};
+  if (::fstat(file, &status) != 0 || status.st_size != replaced.st_size)
+    return;
+  const auto ahead = replaced.st_mtim.tv_sec - status.st_mtim.tv_sec;
+  if (ahead < 0 || ahead > 60)
+    return;
+  const timespec times[] = {{0, UTIME_OMIT}, {replaced.st_mtim.tv_sec + 1, 0}};
+  ::futimens(file, times);
+}
+
+/// One run of lay_files. It removes what is stale, finds what differs, records that, and only then writes,
+/// so the record covers all that we brought wherever a crash falls.
+class laying {
+public:
+  laying(const blob_directory& blobs, const listing& files, const destination& target, target_record record)
+      : blobs_{blobs},
+        files_{files},
+        target_{target},
+        stored_{std::move(record)},
+        record_{stored_},
+        hashes_{target.hashes_file},
+        // Nodes on one machine can share a target, so each has its own name for unfinished files.
+        scratch_name_{".aloft-" + hash_of(target.record_file).substr(0, 12)} {}
+
+  result<void> run(const std::string& manifest) {
+    record_.manifest = manifest;
+    ALOFT_TRY(check_target());
+    ALOFT_TRY(remove_stale());
+    ALOFT_TRY(prepare_target());
+
+    std::vector<const entry*> changes;
+    std::set<std::string> scratch_files;
+    for (const auto& item : files_.entries) {
+      if (is_in_place(item))
+        continue;
+      changes.push_back(&item);
+      record_.brought.insert_or_assign(item.path, item.kind);
+      if (!item.path.empty())
+        scratch_files.insert(scratch_beside(item.path));
+    }
+    for (const auto& path : scratch_files)
+      record_.brought.emplace(path, entry_kind::file);
+    ALOFT_TRY(save_record());
+
+    for (const entry* item : changes)
+      ALOFT_TRY(put(*item));
+    for (const auto& path : scratch_files)
+      record_.brought.erase(path);
+    hashes_.save();
+    return save_record();
+  }
+
+private:
+  std::string full(const std::string& path) const {
+    return path.empty() ? target_.path : target_.path + '/' + path;
+  }
+
+  std::string scratch_beside(const std::string& path) const {
+    return path.substr(0, path.rfind('/') + 1) + scratch_name_;
+  }
+
+  result<void> save_record() {
+    if (record_ != stored_) {
+      ALOFT_TRY(record_.save(target_.record_file));
+      stored_ = record_;
+    }
+    return {};
+  }
+
+  /// The target could be any path of the machine, so unlike a path inside it, it is moved only if it is ours.
+  result<void> check_target() const {
+    const bool is_directory = os::is_directory(target_.path);
+    if (!os::exists(target_.path) || is_directory != files_.is_one_file() || record_.brought.contains(""))
+      return {};
+    if (is_directory)
+      return fail(ec::conflict,
+                  fmt::format("cannot copy a file to {}: it is a directory", quote(target_.path)),
+                  "end the target with the file's own name");
+    return fail(ec::conflict,
+                fmt::format("cannot copy a directory to {}: something else is there", quote(target_.path)),
+                "choose another target, or remove what is there");
+  }
+
+  result<void> prepare_target() {
+    directories_.clear();
+    if (files_.is_one_file())
+      return make_target(target_, true);
+    if (!os::is_directory(target_.path)) {
+      if (os::exists(target_.path))
+        ALOFT_TRY(move_aside(target_.path));
+      record_.brought.insert_or_assign("", entry_kind::directory);
+    }
+    return make_target(target_, false);
+  }
+
+  /// Whether `path` is a directory that is reached through no link. The target itself may be a link.
+  bool can_enter(std::string_view path) {
+    if (const auto known = directories_.find(path); known != directories_.end())
+      return known->second;
+    const std::string name{path};
+    if (name.empty())
+      return directories_[name] = os::is_directory(target_.path);
+    const auto status = can_enter(directory_of(path)) ? status_of(full(name)) : std::nullopt;
+    const bool is_directory = status && S_ISDIR(status->st_mode);
+    if (is_directory && (status->st_mode & S_IRWXU) != S_IRWXU && record_.brought.contains(path))
+      ::chmod(full(name).c_str(), (status->st_mode & 07777) | S_IRWXU);
+    return directories_[name] = is_directory;
+  }
+
+  std::optional<struct stat> look_at(const std::string& path) {
+    return path.empty() || can_enter(directory_of(path)) ? status_of(full(path)) : std::nullopt;
+  }
+
+  bool is_still_wanted(const std::string& path, entry_kind kind) const {
+    if (path.empty() && !files_.is_one_file())
+      return kind == entry_kind::directory;
+    const entry* item = files_.find(path);
+    return item != nullptr && item->kind == kind;
+  }
+
+  result<void> remove_stale() {
+    // Backwards, so that a directory comes after what it holds.
+    for (auto it = stored_.brought.rbegin(); it != stored_.brought.rend(); ++it) {
+      const auto& [path, kind] = *it;
+      if (is_still_wanted(path, kind))
+        continue;
+      const auto status = look_at(path);
+      const bool is_ours = status && (kind == entry_kind::directory ? S_ISDIR(status->st_mode)
+                                      : kind == entry_kind::link    ? S_ISLNK(status->st_mode)
+                                                                    : S_ISREG(status->st_mode));
+      // A directory with a job's files in it stays, and so does a mount point.
+      if (is_ours && ::remove(full(path).c_str()) != 0 && errno != ENOTEMPTY && errno != EEXIST &&
+          errno != EBUSY && errno != ENOENT)
+        return os::fail_with_errno("remove", full(path));
+      record_.brought.erase(path);
+    }
+    return {};
+  }
+
+  /// Mends a wrong mode on the way. What is right already does not become ours: it may be the user's
+  /// original, if the node is the machine that the files came from.
+  bool is_in_place(const entry& item) {
+    const auto path = full(item.path);
+    const auto status = look_at(item.path);
+    if (!status)
+      return false;
+    if (item.kind == entry_kind::link)
+      return links_to(path, item.link_target);
+    if (item.kind == entry_kind::directory) {
+      if (!S_ISDIR(status->st_mode))
+        return false;
+      if (record_.brought.contains(item.path) && (status->st_mode & 0777) != (item.mode | S_IRWXU))
+        ::chmod(path.c_str(), item.mode | S_IRWXU);
+      return true;
+    }
+    if (!S_ISREG(status->st_mode) || static_cast<std::uint64_t>(status->st_size) != item.size_bytes)
+      return false;
+    const auto contents = hashes_.digest_of(path, *status);
+    if (!contents || contents->hash != item.hash)
+      return false;
+    return (status->st_mode & 0777) == item.mode || ::chmod(path.c_str(), item.mode) == 0;
+  }
+
+  result<void> put(const entry& item) const {
+    const auto path = full(item.path);
+    auto status = status_of(path);
+    const bool is_directory = item.kind == entry_kind::directory;
+    if (status && S_ISDIR(status->st_mode) != is_directory) {
+      if (is_directory || ::rmdir(path.c_str()) != 0)
+        ALOFT_TRY(move_aside(path));
+      status.reset();
+    }
+    if (is_directory) {
+      // The owner keeps all rights, or the next upload could not change what is inside.
+      ALOFT_TRY(os::make_directories(path));
+      ::chmod(path.c_str(), item.mode | S_IRWXU);
+      return {};
+    }
+
+    const auto scratch = scratch_beside(path);
+    ::unlink(scratch.c_str());
+    auto outcome =
+        item.kind == entry_kind::link ? put_link(item, path, scratch) : put_file(item, path, scratch, status);
+    if (!outcome)
+      ::unlink(scratch.c_str());
+    return outcome;
+  }
+
+  static result<void> put_link(const entry& item, const std::string& path, const std::string& scratch) {
+    if (::symlink(item.link_target.c_str(), scratch.c_str()) != 0 ||
+        ::rename(scratch.c_str(), path.c_str()) != 0)
+      return os::fail_with_errno("make the link", path);
+    return {};
+  }
+
+  result<void> put_file(const entry& item, const std::string& path, const std::string& scratch,
+                        const std::optional<struct stat>& replaced) const {
+    const os::descriptor file{::open(scratch.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+    if (file) {
+      ALOFT_TRY(fill(file.get(), item, replaced));
+      if (::rename(scratch.c_str(), path.c_str()) == 0)
+        return {};
+    }
+    // A file that is mounted there, or whose directory is not ours, can only be written where it is.
+    const bool is_pinned = errno == EBUSY || errno == EACCES || errno == EPERM || errno == EROFS;
+    if (!is_pinned || !replaced || !S_ISREG(replaced->st_mode))
+      return os::fail_with_errno("write", path);
+    ::unlink(scratch.c_str());
+    if ((replaced->st_mode & S_IWUSR) == 0)
+      ::chmod(path.c_str(), (replaced->st_mode & 0777) | S_IWUSR);
+    ALOFT_LET(pinned, os::open_file(path, O_WRONLY | O_TRUNC | O_NOFOLLOW));
+    return fill(pinned.get(), item, replaced);
+  }
+
+  result<void> fill(int file, const entry& item, const std::optional<struct stat>& replaced) const {
+    const auto blob = blobs_.path_of(item.hash);
+    ALOFT_LET(copied, read_hashed(blob, item.size_bytes, [&](std::string_view piece) -> result<void> {
+                if (!os::write_all(file, piece))
+                  return os::fail_with_errno("write", full(item.path));
+                return {};
+              }));
+    if (copied != digest{item.hash, item.size_bytes}) {
+      // The cache is not synced, so a power cut can do this. Once the blob is gone, it will be sent again.
+      ::unlink(blob.c_str());
+      return fail(ec::not_found, fmt::format("the node's copy of {} was damaged", quote(full(item.path))),
+                  "run the job again");
+    }
+    // A mounted file may be another user's, and then keeps its mode.
+    ::fchmod(file, item.mode);
+    if (replaced)
+      set_time_apart(file, *replaced);
+    return {};
+  }
+
+  const blob_directory& blobs_;
+  const listing& files_;
+  const destination& target_;
+  target_record stored_;
+  target_record record_;
+  hash_cache hashes_;
+  std::string scratch_name_;
+  std::map<std::string, bool, std::less<>> directories_;
+};
+
+} // namespace
+
+result<void> lay_files(const blob_directory& blobs, const std::string& manifest, const listing& files,
+                       const destination& target) {
+  ALOFT_LET(record, target_record::load(target.record_file));
+  return laying{blobs, files, target, std::move(record)}.run(manifest);
+}
+
+} // namespace aloft::manifest
