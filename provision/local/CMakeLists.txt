@@ -1,1 +1,1 @@
-aloft_library(provider_local USES aloft_provider PRIVATE spdlog::spdlog)
+aloft_library(provider_local USES aloft_provider)
