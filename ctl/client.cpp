@@ -108,6 +108,7 @@ result<void> client::persist(const std::function<result<void>()>& attempt) {
   bool said_lost = false;
   while (true) {
     const bool reused = static_cast<bool>(socket_);
+    const auto began = steady_clock::now();
     advanced_ = false;
     auto outcome = attempt();
     if (outcome)
@@ -122,7 +123,8 @@ result<void> client::persist(const std::function<result<void>()>& attempt) {
     if (lost && reused && !advanced_)
       continue;
 
-    if (advanced_ || failures == 0) {
+    // A daemon that answers and dies again at once has not come back.
+    if (failures == 0 || (advanced_ && steady_clock::now() - began > 5s)) {
       failures = 0;
       first_failure = steady_clock::now();
       said_lost = false;

@@ -27,9 +27,10 @@ result<std::vector<std::string>> judge(const std::string& path, task_input input
   for (const auto& each : findings)
     notices.push_back(each.message + (each.blocks ? " (this stops a launch)" : "") +
                       (each.hint.empty() ? "" : "; " + each.hint));
-  // This fails for a pipeline or a volume's file, which launch does not take either.
-  if (const auto loaded = load_task(input, purpose::validate))
-    for (const auto& source : local_sources(loaded->task, purpose::validate))
+  // This fails only for a volume's file, which names no local path.
+  const auto whole = load_pipeline(input, purpose::validate).value_or(pipeline{});
+  for (const auto& loaded : whole.tasks)
+    for (const auto& source : local_sources(loaded.task, purpose::validate))
       if (const auto present = check_present(source); !present)
         notices.push_back(path + ": " + present.error().message);
   return notices;

@@ -105,6 +105,9 @@ result<task_files> read_task_files(const task& work, purpose use) {
   task_files all;
   if (const auto* repository = std::get_if<git_source>(&work.workdir)) {
     ALOFT_LET(checkout, git_checkout::fetch(*repository));
+    // A file that was committed belongs to the checkout, even if .gitignore matches it.
+    if (const auto rules = checkout->path() + "/.skyignore"; !os::exists(rules))
+      ALOFT_TRY(os::replace_file(rules, "/.skyignore\n", os::durability::cached));
     ALOFT_LET(files, manifest::scan(checkout->path()));
     all.trees.push_back({{.path = without_credentials(repository->url)}, std::move(files)});
     all.checkout = std::move(checkout);
