@@ -1,0 +1,135 @@
+#include "provision/kubernetes/pod_state.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
+
+namespace aloft::kubernetes {
+namespace {
+
+/// The kubelet would go on trying, but nothing short of a person's help makes these pass.
+constexpr auto hopeless_waits = std::to_array<std::string_view>(
+    {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError",
+     "RegistryUnavailable", "SignatureValidationFailed", "CreateContainerConfigError", "CreateContainerError",
+     "RunContainerError"});
+
+std::string explained(std::string_view reason, std::string_view message) {
+  message = trim(message);
+  return printable(fmt::format("{}{}{}", reason, reason.empty() || message.empty() ? "" : ": ", message));
+}
+
+const pod_condition* find_condition(const pod_status& status, std::string_view type, std::string_view value) {
+  for (const auto& condition : status.conditions)
+    if (condition.type == type && condition.status == value)
+      return &condition;
+  return nullptr;
+}
+
+const container_state* main_state(const pod_status& status) {
+  for (const auto& container : status.containerStatuses)
+    if (container.name == main_container)
+      return &container.state;
+  return nullptr;
+}
+
+const container_detail* hopeless_wait(const pod_status& status) {
+  for (const auto* containers : {&status.initContainerStatuses, &status.containerStatuses})
+    for (const auto& container : *containers)
+      if (const auto& waiting = container.state.waiting;
+          waiting && std::count(hopeless_waits.begin(), hopeless_waits.end(), waiting->reason) > 0)
+        return &*waiting;
+  return nullptr;
+}
+
+std::string ending(std::string_view container, const container_detail& end) {
+  return fmt::format("{} ended with exit code {}: {}", container, end.exitCode,
+                     explained(end.reason, end.message));
+}
+
+/// What the cluster did to the pod, or will do: an eviction, a preemption, a refusal by the kubelet.
+std::string disruption(const pod_status& status, bool ending) {
+  if (status.phase == "Failed" && !status.reason.empty())
+    return explained(status.reason, status.message);
+  // These conditions come first, and are withdrawn if the disruption does not follow.
+  for (const auto* type : {"TerminationTarget", "DisruptionTarget"})
+    if (const auto* condition = find_condition(status, type, "True"); condition && ending)
+      return explained(condition->reason, condition->message);
+  return {};
+}
+
+/// Why a pod that nobody disturbed has ended.
+std::string own_end(const pod_status& status) {
+  const auto* main = main_state(status);
+  if (main && main->terminated)
+    return ending("the container", *main->terminated);
+  for (const auto& container : status.initContainerStatuses)
+    if (const auto& end = container.state.terminated; end && end->exitCode != 0)
+      return ending("the init container " + quote(container.name), *end);
+  return explained("the pod's phase is " + status.phase, status.message);
+}
+
+timestamp time_of(const event& happened) {
+  // Most events are dated in whole seconds. Within one, the list is in order of creation.
+  return std::chrono::floor<std::chrono::seconds>(
+      happened.lastTimestamp.value_or(happened.eventTime.value_or(timestamp{})));
+}
+
+} // namespace
+
+pod_verdict judge(const pod& subject) {
+  const auto& status = subject.status;
+  const auto* main = main_state(status);
+  const bool deleted = subject.metadata.deletionTimestamp.has_value();
+  const bool ended = status.phase == "Failed" || status.phase == "Succeeded" || (main && main->terminated);
+  const bool out_of_memory = main && main->terminated && main->terminated->reason == "OOMKilled";
+
+  pod_verdict verdict{{.name = subject.metadata.name,
+                       .token = {subject.metadata.label(token_label)},
+                       .state = instance_state::broken,
+                       .id = subject.metadata.uid,
+                       .address = status.podIP}};
+  auto& found = verdict.instance;
+  if (auto cause = disruption(status, deleted || ended); !cause.empty()) {
+    found.reason = std::move(cause);
+  } else if (deleted && !out_of_memory) {
+    found.reason = "the pod was deleted";
+    verdict.vague = true;
+  } else if (ended) {
+    found.reason = own_end(status);
+  } else if (const auto* waiting = hopeless_wait(status)) {
+    found.reason = explained(waiting->reason, waiting->message);
+    // Before Kubernetes 1.32, the back-off's message leaves the error out.
+    verdict.vague = waiting->reason == "ImagePullBackOff" && !waiting->message.contains("ErrImagePull");
+    verdict.cause_in_events = verdict.vague;
+  } else if (main && main->running && !status.podIP.empty()) {
+    found.state = instance_state::running;
+  } else if (const auto* unplaced = find_condition(status, "PodScheduled", "False");
+             unplaced && unplaced->reason != "SchedulerError") {
+    found.state = instance_state::queued;
+    found.reason = printable(unplaced->message.empty() ? unplaced->reason : unplaced->message);
+  } else {
+    found.state = instance_state::starting;
+  }
+  return verdict;
+}
+
+std::string newest_event(const std::vector<event>& events) {
+  const event* newest = nullptr;
+  for (const auto& candidate : events)
+    if (!newest || time_of(candidate) >= time_of(*newest))
+      newest = &candidate;
+  return newest ? explained(newest->reason, newest->message) : "";
+}
+
+std::string newest_pull_error(std::vector<event> events) {
+  std::erase_if(events,
+                [](const event& happened) { return !happened.message.starts_with("Failed to pull"); });
+  for (auto& happened : events)
+    happened.reason = "ErrImagePull";
+  return newest_event(events);
+}
+
+} // namespace aloft::kubernetes

@@ -1,0 +1,198 @@
+#include "provision/kubernetes/pod_watch.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/base/encoding.hpp"
+#include "core/base/text.hpp"
+#include "os/system.hpp"
+
+namespace aloft::kubernetes {
+namespace {
+
+/// The server ends each stream after this long, so one that stays silent for longer is dead.
+constexpr std::chrono::seconds stream_lifetime = 120s;
+constexpr duration longest_silence = stream_lifetime + 15s;
+/// A few streams in a row that end sooner than this would make a busy loop.
+constexpr duration short_stream = 1s;
+constexpr int max_short_streams = 3;
+constexpr size_t max_line_bytes = size_t{16} << 20;
+
+constexpr duration first_inquiry = 3s;
+constexpr duration longest_between_inquiries = 15s;
+/// Each inquiry has the server scan the namespace's events, so a burst of launches must not cause many.
+constexpr duration inquiry_round = 1s;
+constexpr int inquiries_per_round = 2;
+
+/// Events only add detail, so failing to read them is no error.
+awaitable<std::vector<event>> events_of(api& server, std::string uid) {
+  const auto selector = percent_encode("involvedObject.uid=" + uid);
+  auto events = co_await server.list<event>(server.path_of("events?fieldSelector=" + selector));
+  co_return events ? std::move(events->items) : std::vector<event>{};
+}
+
+} // namespace
+
+std::string path_of_own_pods(const api& server, const std::string& owner) {
+  return server.path_of("pods?labelSelector=" + percent_encode(fmt::format("{}={}", owner_label, owner)));
+}
+
+awaitable<instance> describe(api& server, pod_verdict verdict) {
+  if (verdict.cause_in_events)
+    if (auto cause = newest_pull_error(co_await events_of(server, verdict.instance.id)); !cause.empty())
+      verdict.instance.reason = std::move(cause);
+  co_return std::move(verdict.instance);
+}
+
+pod_watch::pod_watch(io::event_loop& loop, api& server, const std::string& owner,
+                     std::function<void(instance_news)> report)
+    : loop_{loop}, server_{server}, path_{path_of_own_pods(server, owner)}, report_{std::move(report)} {}
+
+awaitable<result<void>> pod_watch::run() {
+  result<void> outcome;
+  for (int short_streams = 0; outcome && !stopped_;) {
+    if (version_.empty()) {
+      outcome = co_await list();
+      continue;
+    }
+    const auto began = clock::now();
+    outcome = co_await follow();
+    stream_.reset();
+    short_streams = clock::now() - began < short_stream ? short_streams + 1 : 0;
+    if (outcome && short_streams >= max_short_streams)
+      outcome = fail(ec::unavailable, "the API server ends each watch as soon as it begins");
+  }
+  co_return std::exchange(stopped_, true) ? result<void>{} : outcome;
+}
+
+void pod_watch::stop() {
+  stopped_ = true;
+  if (stream_)
+    stream_->cancel();
+}
+
+awaitable<result<void>> pod_watch::list() {
+  instance_news news{.listed_at = os::now()};
+  ALOFT_CO_LET(pods, co_await server_.list<pod>(path_));
+  if (pods.resource_version.empty())
+    co_return fail(ec::unavailable, "the API server's list of pods has no resourceVersion");
+  for (const auto& subject : pods.items)
+    news.instances.push_back(co_await assess(subject));
+  known_.clear();
+  starting_.clear();
+  for (const auto& listed : news.instances)
+    remember(listed);
+  version_ = std::move(pods.resource_version);
+  if (!stopped_)
+    report_(std::move(news));
+  co_return result<void>{};
+}
+
+awaitable<result<void>> pod_watch::follow() {
+  ALOFT_CO_LET(opened, co_await server_.stream(fmt::format(
+                           "{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
+                           path_, stream_lifetime.count(), percent_encode(version_))));
+  stream_ = std::move(opened);
+  std::string pending;
+  while (!stopped_ && !version_.empty()) {
+    ALOFT_CO_LET(bytes, co_await stream_->read(longest_silence));
+    if (bytes.empty())
+      break;
+    pending += bytes;
+    const auto lines = split(pending, '\n');
+    for (size_t i = 0; i + 1 < lines.size() && !version_.empty(); ++i)
+      ALOFT_CO_TRY(co_await take_line(lines[i]));
+    std::string{lines.back()}.swap(pending);
+    if (pending.size() > max_line_bytes)
+      co_return fail(ec::too_large, "the API server's watch sent a line with no end");
+  }
+  co_return result<void>{};
+}
+
+awaitable<result<void>> pod_watch::take_line(std::string_view line) {
+  const auto change = from_json<pod_change>(line);
+  if (!change || change->type == "ERROR") {
+    const auto error = from_json<watch_error>(line).value_or(watch_error{}).object;
+    if (error.code != 410)
+      co_return fail(ec::unavailable,
+                     "the watch of pods failed: " +
+                         (error.message.empty() ? "it sent an unreadable change" : printable(error.message)));
+    // The server no longer has the changes since our version.
+    version_.clear();
+    co_return result<void>{};
+  }
+  version_ = change->object.metadata.resourceVersion;
+  if (change->type == "BOOKMARK")
+    co_return result<void>{};
+  auto subject = change->object;
+  const bool gone = change->type == "DELETED";
+  // A pod that had no node, or had ended, is removed without ever being marked.
+  if (gone && judge(subject).instance.state != instance_state::broken)
+    subject.metadata.deletionTimestamp.emplace();
+  auto latest = co_await assess(subject);
+  if (gone)
+    latest.state = instance_state::gone;
+  if (remember(latest) && !stopped_)
+    report_({.instances = {std::move(latest)}});
+  co_return result<void>{};
+}
+
+awaitable<instance> pod_watch::assess(const pod& subject) {
+  auto verdict = judge(subject);
+  auto& latest = verdict.instance;
+  if (const auto found = known_.find(latest.name); found != known_.end() && found->second.id == latest.id) {
+    const auto& earlier = found->second;
+    if (earlier.state == latest.state && (verdict.vague || latest.state == instance_state::starting)) {
+      latest.reason = earlier.reason;
+      co_return std::move(latest);
+    }
+  }
+  co_return co_await describe(server_, std::move(verdict));
+}
+
+bool pod_watch::remember(const instance& latest) {
+  if (latest.state == instance_state::starting) {
+    starting_.try_emplace(latest.name, inquiry{clock::now() + first_inquiry});
+    if (!std::exchange(explaining_, true))
+      loop_.spawn(explain_slow_starts(shared_from_this()));
+  } else {
+    starting_.erase(latest.name);
+  }
+  if (latest.state == instance_state::gone) {
+    known_.erase(latest.name);
+    return true;
+  }
+  return std::exchange(known_[latest.name], latest) != latest;
+}
+
+awaitable<void> pod_watch::explain_slow_starts(std::shared_ptr<pod_watch> self) {
+  auto& starting = self->starting_;
+  while (!self->stopped_ && !starting.empty()) {
+    co_await io::sleep_for(inquiry_round);
+    for (int made = 0; made < inquiries_per_round && !self->stopped_; ++made) {
+      const auto next = std::min_element(starting.begin(), starting.end(), [](const auto& a, const auto& b) {
+        return a.second.due < b.second.due;
+      });
+      if (next == starting.end() || next->second.due > clock::now())
+        break;
+      next->second.due =
+          clock::now() + backoff(++next->second.made, inquiry_round, longest_between_inquiries);
+      co_await self->explain(next->first);
+    }
+  }
+  self->explaining_ = false;
+}
+
+awaitable<void> pod_watch::explain(std::string name) {
+  const auto uid = known_.at(name).id;
+  auto reason = newest_event(co_await events_of(server_, uid));
+  if (stopped_ || reason.empty() || !starting_.contains(name))
+    co_return;
+  auto latest = known_.at(name);
+  latest.reason = std::move(reason);
+  if (latest.id == uid && remember(latest))
+    report_({.instances = {std::move(latest)}});
+}
+
+} // namespace aloft::kubernetes
