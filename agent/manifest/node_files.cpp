@@ -139,6 +139,8 @@ result<void> node_files::prune() const {
   }
   ALOFT_LET(targets, os::list_directory(directory_ + "/targets"));
   for (const auto& key : targets) {
+    if (!is_hash(key))
+      continue;
     ALOFT_LET(record, target_record::load(directory_ + "/targets/" + key));
     manifests.insert(record.manifest);
   }
