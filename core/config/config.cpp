@@ -276,11 +276,8 @@ result<config_layers> parse_layers(const source_file& daemon_config,
   if (client_files.size() + overrides.size() > most_layers)
     return fail(ec::too_large, fmt::format("there are more than {} layers of config", most_layers),
                 "put the settings in one file");
-  config_layers layers;
-  if (!daemon_config.name.empty() || !daemon_config.text.empty()) {
-    ALOFT_LET(layer, parse_layer(daemon_config));
-    layers.daemon = std::move(layer);
-  }
+  ALOFT_LET(daemon, parse_layer(daemon_config));
+  config_layers layers{.daemon = std::move(daemon)};
   for (const auto& file : client_files) {
     // A user's own daemon reads the same file as its client. Twice would double the lists of pod_config.
     if (&file == &client_files.front() && file.text == daemon_config.text)

@@ -109,7 +109,7 @@ constexpr gap gaps[] = {
      "aloft does not act on {} or on other settings for virtual machines yet",
      "they do not apply to pods or to local"},
     {ALOFT_MACHINE_CLOUDS " " ALOFT_STORAGE_CLOUDS, launch_notice,
-     "aloft has only local and kubernetes yet, so it ignores the sections of {} and other clouds", ""},
+     "aloft has no provider for {} yet, and ignores the sections of such clouds", ""},
 };
 
 } // namespace

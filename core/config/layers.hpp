@@ -21,7 +21,7 @@ struct config_use {
   std::optional<std::vector<std::string>> contexts;
 };
 
-/// All layers but the task's. A `daemon_config` with neither name nor text is not known.
+/// All layers but the task's.
 result<config_layers> parse_layers(const source_file& daemon_config,
                                    const std::vector<source_file>& client_files,
                                    const std::vector<source_file>& overrides);

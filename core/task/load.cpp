@@ -202,6 +202,8 @@ result<pipeline> read_pipeline(documents file, const task_input& input, purpose 
     return refuse(file.tasks[most_tasks].at, fmt::format("the file holds more than {} tasks", most_tasks));
   ALOFT_LET(flags, read_flags(input));
   ALOFT_LET(layers, parse_layers(daemon_config, input.config_files, input.config_overrides));
+  if (use == purpose::validate && daemon_config.text.empty())
+    layers.daemon.reset();
   pipeline out;
   ALOFT_TRY(read_header(file.header, out));
   if (out.parallel)

@@ -119,8 +119,7 @@ result<bucket_mount> read_bucket(const node& key, const node& value, std::string
   }
   if (!scheme_of(name.text).empty())
     return refuse(name.at, "a bucket's name cannot be a URL", "give the URL as source");
-  // These stores' URLs do not say all that is needed, so SkyPilot takes a name beside them.
-  if (bucket.url && name && !yaml::has_word("cos https", scheme_of(*bucket.url)))
+  if (bucket.url && name)
     return refuse(name.at, "a bucket whose source is a URL cannot have a name", "remove name");
   if (!bucket.url && !name && !source.incomplete)
     return refuse(key.at, fmt::format("the bucket at {} needs a name", key.shown()),
@@ -176,12 +175,14 @@ result<volume_mount> read_volume_mount(const node& key, const node& value, std::
                                        int num_nodes) {
   volume_mount mount{.target = std::move(target),
                      .name = (value.is(kind::map) ? value["name"] : value).string(),
-                     .sub_path = value["sub_path"].string()};
+                     .sub_path = value["sub_path"].string(),
+                     .host_path = value["host_path"].string(),
+                     .read_only = value["mode"].text == "ro"};
   if (mount.sub_path &&
       (mount.sub_path->starts_with('/') || std::ranges::count(split(*mount.sub_path, '/'), "..") > 0))
     return refuse(value["sub_path"].at, "sub_path must lie inside the volume");
   if (!value["size"]) {
-    if (mount.name.value_or("").empty())
+    if (mount.name.value_or("").empty() && !mount.host_path)
       return refuse(key.at, fmt::format("the volume at {} needs a name or a size", key.shown()));
     return mount;
   }

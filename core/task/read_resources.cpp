@@ -15,10 +15,11 @@ using yaml::refuse;
 constexpr size_t most_alternatives = 1024;
 
 result<node> without_alias(node section) {
-  if (const auto* alias = section.find("gpus"); alias && alias->value) {
-    if (section["accelerators"])
+  if (const auto* alias = section.find("gpus"); alias) {
+    if (alias->value && section["accelerators"])
       return refuse(alias->key.at, "gpus and accelerators are the same key", "keep one of them");
-    section.set({yaml::string_node("accelerators", alias->key.at), alias->value});
+    if (!section["accelerators"])
+      section.set({yaml::string_node("accelerators", alias->key.at), alias->value});
   }
   section.erase("gpus");
   return section;

@@ -89,7 +89,8 @@ inline constexpr field volume_keys[] = {
     {"use_existing", boolean},
     {"config", record(volume_config_keys)}};
 inline constexpr shape volume_file = record(volume_keys, "name type");
-inline constexpr field volume_mount_keys[] = {{"sub_path", text}};
+inline constexpr field volume_mount_keys[] = {{"sub_path host_path", text},
+                                              {"mode", exactly_one_of("ro rw")}};
 inline constexpr shape volume_mount = extend(volume_file, volume_mount_keys) | text;
 
 inline constexpr field probe_keys[] = {

@@ -70,10 +70,13 @@ struct volume_spec {
 
 struct volume_mount {
   std::string target;
-  /// Either the name of a volume that exists, or `ephemeral`.
+  /// One of: the name of a volume that exists, `ephemeral` and `host_path`.
   std::optional<std::string> name;
   std::optional<volume_spec> ephemeral;
   std::optional<std::string> sub_path;
+  /// These two are Slurm's.
+  std::optional<std::string> host_path;
+  bool read_only = false;
 };
 
 } // namespace aloft

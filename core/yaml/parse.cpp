@@ -63,6 +63,26 @@ struct stop {
   failure why;
 };
 
+/// In braces, yaml-cpp misses a key that has no colon and ends its line, as the last of `{L4:1, T4:1}` does
+/// if the brace has a line of its own. This asks for a colon at `offset`, and for another try.
+struct missed_key {
+  size_t offset = 0;
+};
+
+/// Where such a key ends, if one starts at `offset`.
+std::optional<size_t> end_of_lone_key(std::string_view text, size_t offset) {
+  const auto rest = text.substr(std::min(offset, text.size()));
+  const auto line = rest.substr(0, rest.find('\n'));
+  const auto key = trim(line.substr(0, line.find(" #")));
+  if (key.empty() || key.ends_with(':') || key.contains(": ") ||
+      key.find_first_of(",{}[]") != std::string_view::npos)
+    return std::nullopt;
+  auto after = trim(rest.substr(line.size()));
+  while (after.starts_with('#'))
+    after = trim(after.substr(std::min(after.find('\n'), after.size())));
+  return after.starts_with(',') || after.starts_with('}') ? std::optional{offset + key.size()} : std::nullopt;
+}
+
 class tree_builder : public YAML::EventHandler {
 public:
   tree_builder(position file, std::string_view text, size_t budget)
@@ -80,6 +100,9 @@ public:
   void OnDocumentEnd() override {}
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    if (!open_.empty() && open_.back().in_braces && !open_.back().key)
+      if (const auto offset = end_of_lone_key(text_, static_cast<size_t>(mark.pos)))
+        throw missed_key{*offset};
     node value;
     value.at = at(mark);
     add_new(std::move(value), anchor);
@@ -89,12 +112,14 @@ public:
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end())
       give_up(at(mark), "an alias refers to a value that contains it");
+    scalar_offset_ = static_cast<size_t>(mark.pos);
     charge_copy(found->second, open_.size(), at(mark));
     add(found->second, false);
   }
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
+    scalar_offset_ = static_cast<size_t>(mark.pos);
     const auto type = standard_tag(tag, mark);
     const bool is_string = tag == "!" || type == "str" || type == "binary" || type == "timestamp";
     add_new(is_string ? string_node(text, at(mark)) : plain_node(text, at(mark)), anchor,
@@ -108,8 +133,9 @@ public:
   void OnSequenceEnd() override { end(); }
 
   void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
-                  YAML::EmitterStyle::value) override {
+                  YAML::EmitterStyle::value style) override {
     begin(kind::map, mark, tag, anchor);
+    open_.back().in_braces = style == YAML::EmitterStyle::Flow;
   }
   void OnMapEnd() override { end(); }
 
@@ -119,7 +145,9 @@ private:
     YAML::anchor_t anchor = 0;
     /// The key that waits for its value.
     std::optional<node> key;
+    size_t key_offset = 0;
     bool key_merges = false;
+    bool in_braces = false;
     /// What `<<` brought, weakest first.
     std::vector<member> merged;
   };
@@ -138,6 +166,12 @@ private:
     if (!tag.starts_with(prefix) || tag.contains('/'))
       give_up(at(mark), "unknown YAML tag", "put a value that starts with \"!\" in quotes");
     return tag.substr(prefix.size());
+  }
+
+  bool is_followed_by_colon(size_t offset) const {
+    const auto rest = text_.substr(std::min(offset, text_.size()));
+    const auto line = rest.substr(0, rest.find('\n'));
+    return line.ends_with(':') || line.contains(": ") || line.contains(":\t");
   }
 
   void charge(const node& value, size_t depth, const position& where) {
@@ -205,12 +239,16 @@ private:
         give_up(value.at, "a key must be text",
                 "put it in quotes, also if it is a value that starts with \"{\"");
       parent.key = string_node(std::move(value.written.empty() ? value.text : value.written), value.at);
+      parent.key_offset = scalar_offset_;
       parent.key_merges = merges;
     } else {
       auto key = *std::exchange(parent.key, std::nullopt);
       // yaml-cpp places a missing value at the next token, which may be lines away.
       if (!value)
         value.at = key.at;
+      // It also takes a last line with no colon for a key with no value, as is right only in braces.
+      if (!value && !parent.in_braces && !is_followed_by_colon(parent.key_offset))
+        give_up(key.at, "not valid YAML: a key needs a \":\" and a space after it");
       if (parent.key_merges)
         merge(parent, key, value);
       else
@@ -232,6 +270,8 @@ private:
   position file_;
   std::string_view text_;
   size_t budget_;
+  /// Where the latest scalar or alias starts.
+  size_t scalar_offset_ = 0;
   std::vector<container> open_;
   std::map<YAML::anchor_t, node> anchors_;
 };
@@ -243,15 +283,26 @@ std::unexpected<failure> syntax_error(const position& file, std::string_view tex
   const size_t line_start = offset - static_cast<size_t>(at.column - 1);
   if (const auto first = text.find_first_not_of(' ', line_start); first < text.size() && text[first] == '\t')
     return refuse(position_in(file, text, first), "a tab cannot indent YAML", "indent with spaces");
+  // These come with text that was pasted from a web page.
+  if (text.substr(line_start).starts_with("```"))
+    return refuse(at, "a Markdown fence is not YAML", "remove the lines that start with ```");
+  if (const auto space = text.substr(0, text.find('\n', offset)).find(":\u00a0");
+      space != std::string_view::npos)
+    return refuse(position_in(file, text, space + 1), "a no-break space follows the \":\"",
+                  "type a plain space instead");
 
   // What follows a colon is a piece of the file.
   const auto problem = std::string_view{error.msg}.substr(0, error.msg.find(':'));
   if (problem == YAML::ErrorMsg::EOF_IN_SCALAR || problem == YAML::ErrorMsg::DOC_IN_SCALAR)
     return refuse(at, "not valid YAML: a quote above is never closed",
                   "close it, or write the value as a \"|\" block");
+  if (problem == YAML::ErrorMsg::END_OF_MAP)
+    return refuse(at, "not valid YAML: expected a key in line with those above",
+                  "check the indentation, and that each key has a \":\" and a space after it");
   if (problem == YAML::ErrorMsg::MAP_VALUE)
-    return refuse(at, "not valid YAML: unexpected \":\"",
-                  "check the indentation; a value that holds \": \" needs quotes or a \"|\" block");
+    return refuse(
+        at, "not valid YAML: unexpected \":\"",
+        "check the indentation and the line above; a value that holds \": \" needs quotes or a \"|\" block");
   return refuse(at, fmt::format("not valid YAML: {}", problem), "check the indentation, quotes and brackets");
 }
 
@@ -304,18 +355,24 @@ result<std::vector<node>> parse_documents(const source_file& file, size_t limit_
   if (const auto last = text.find_last_not_of(" \t"); last != std::string::npos && text[last] == '\n')
     text.replace(last + 1, std::string::npos, "#");
 
-  tree_builder builder{whole, text, limit_mib * mib * expansion};
-  try {
-    std::istringstream stream{text};
-    YAML::Parser parser{stream};
-    while (parser.HandleNextDocument(builder)) {
+  // Each try starts over, so together they may read only so much.
+  for (size_t bytes_read = 0; bytes_read <= 2 * limit_mib * mib; bytes_read += text.size()) {
+    tree_builder builder{whole, text, limit_mib * mib * expansion};
+    try {
+      std::istringstream stream{text};
+      YAML::Parser parser{stream};
+      while (parser.HandleNextDocument(builder)) {
+      }
+      return std::move(builder.documents);
+    } catch (const YAML::Exception& error) {
+      return syntax_error(whole, text, error);
+    } catch (const stop& stopped) {
+      return fail(stopped.why);
+    } catch (const missed_key& key) {
+      text.insert(key.offset, ":");
     }
-  } catch (const YAML::Exception& error) {
-    return syntax_error(whole, text, error);
-  } catch (const stop& stopped) {
-    return fail(stopped.why);
   }
-  return std::move(builder.documents);
+  return refuse(whole, "too many keys in braces end their lines", "put a comma after each");
 }
 
 result<node> parse_document(const source_file& file, size_t limit_mib) {

@@ -93,9 +93,13 @@ result<void> check(const node& value, const shape& wanted, const std::string& pa
     return {};
   const std::string_view name = path.empty() ? whole : path;
   if (!wanted.allows(value.type)) {
-    const bool quotes_help = wanted.allows(kind::string) && !value.written.empty();
+    const bool needs_quotes = wanted.allows(kind::string) && !value.written.empty();
+    const bool has_quotes =
+        value.is(kind::string) && value.written.empty() && wanted.allows(plain_node(value.text, {}).type);
     return refuse(value.at, fmt::format("{} must be {}", name, describe(wanted)),
-                  quotes_help ? "put the value in quotes" : "");
+                  needs_quotes ? "put the value in quotes"
+                  : has_quotes ? "remove the quotes"
+                               : "");
   }
   if (value.is(kind::string) && !wanted.words.empty()) {
     const bool known = wanted.exact_case ? has_word(wanted.words, value.text)

@@ -1,0 +1,162 @@
+#include "core/base/text.hpp"
+#include "core/task/loading.hpp"
+
+namespace aloft::testing {
+namespace {
+
+config config_of(std::string daemon, std::string client = {}) {
+  return must(load_config({"d.yaml", std::move(daemon)}, {{"c.yaml", std::move(client)}}));
+}
+
+strings texts_of(const std::vector<raw_json>& values) {
+  strings texts;
+  for (const auto& value : values)
+    texts.push_back(value.text);
+  return texts;
+}
+
+TEST_CASE("the daemon's settings are read") {
+  const auto settings = config_of(R"(
+daemon: {admins: [ann], log_level: DEBUG, cancel_grace_seconds: 2, disk_reserve_mib: 0, upload_quota_mib: 3,
+         log_quota_mib: 4, max_clusters: 5}
+allowed_clouds: [Kubernetes, local]
+catalog: {update: no}
+kubernetes: {allowed_contexts: [a, b]}
+aws: {endpoint: "http://127.0.0.1:1"})");
+  CHECK(settings.daemon.admins == strings{"ann"});
+  CHECK(settings.daemon.log_level == "debug");
+  CHECK(settings.daemon.cancel_grace.count() == 2);
+  CHECK(settings.daemon.disk_reserve_mib == 0);
+  CHECK(settings.daemon.upload_quota_mib == 3);
+  CHECK(settings.daemon.log_quota_mib == 4);
+  CHECK(settings.daemon.max_clusters == 5);
+  CHECK(settings.allowed_clouds == strings{"kubernetes", "local"});
+  CHECK(settings.allowed_contexts == strings{"a", "b"});
+  CHECK_FALSE(settings.catalog.update);
+  CHECK(settings.endpoints.at("aws") == "http://127.0.0.1:1");
+  CHECK(config_of("kubernetes: {allowed_contexts: all}").all_contexts);
+  CHECK(config_of("").daemon.cancel_grace.count() == 30);
+}
+
+TEST_CASE("layers apply from the daemon's file to --config") {
+  auto input = input_of("config: {kubernetes: {provision_timeout: 3, pod_config: {from: task}}}");
+  input.config_files = {{"c.yaml", "kubernetes: {namespace: client, pod_config: {from: client}}"}};
+  const source_file daemon{"d.yaml", R"(
+kubernetes:
+  namespace: daemon
+  default_image: base
+  provision_timeout: 1
+  pod_config: {from: daemon}
+  remote_identity: {"gpu-*": trainer, "*": other}
+  context_configs:
+    gpu-1: {namespace: own, provision_timeout: 2, pod_config: {from: context}})"};
+  const auto settings = must(load_task(input, purpose::launch, daemon)).config;
+  const auto own = settings.kubernetes("gpu-1");
+  CHECK(own.namespace_name == "own");
+  CHECK(own.default_image == "base");
+  CHECK(own.remote_identity == "trainer");
+  CHECK(own.provision_timeout == std::chrono::seconds{3});
+  CHECK(texts_of(own.pod_configs) == strings{R"({"from":"daemon"})", R"({"from":"client"})",
+                                             R"({"from":"context"})", R"({"from":"task"})"});
+  CHECK(settings.kubernetes("cpu").namespace_name == "client");
+  CHECK(settings.kubernetes("cpu").remote_identity == "other");
+  CHECK(settings.privileged_keys == strings{"kubernetes.namespace", "kubernetes.pod_config"});
+
+  input.config_overrides = {must(config_assignment("kubernetes.provision_timeout=-1")),
+                            must(config_assignment("kubernetes.custom_metadata.labels={a: b=c}"))};
+  const auto overridden = must(load_task(input, purpose::launch, daemon)).config.kubernetes("gpu-1");
+  CHECK(overridden.provision_timeout == std::chrono::seconds{-1});
+  CHECK(texts_of(overridden.custom_metadata) == strings{R"({"labels":{"a":"b=c"}})"});
+}
+
+TEST_CASE("a file that both the daemon and its client read applies once") {
+  const std::string text = "allowed_clouds: [local]\nkubernetes: {pod_config: {a: [1]}}";
+  const auto settings = config_of(text, text);
+  CHECK(settings.kubernetes("any").pod_configs.size() == 1);
+  CHECK(settings.privileged_keys.empty());
+  CHECK(settings.findings.empty());
+}
+
+TEST_CASE("a client cannot change what the daemon decides") {
+  const auto settings =
+      config_of("allowed_clouds: [kubernetes]\ndaemon: {admins: [ann]}",
+                "allowed_clouds: [kubernetes]\ndaemon: {admins: [bob]}\n"
+                "kubernetes: {allowed_contexts: all}\naws: {endpoint: 'http://127.0.0.1:1'}");
+  CHECK(settings.daemon.admins == strings{"ann"});
+  CHECK_FALSE(settings.all_contexts);
+  CHECK(settings.endpoints.empty());
+  CHECK(lines_of(settings.findings) ==
+        strings{
+            "notice c.yaml:2:1: daemon is ignored here, because the daemon decides it",
+            "notice c.yaml:3:14: kubernetes.allowed_contexts is ignored here, because the daemon decides it",
+            "notice c.yaml:4:7: aws.endpoint is ignored here, because the daemon decides it"});
+
+  const auto blocks = [](const config& merged) {
+    return join(lines_of(merged.findings), "\n").contains("blocks ");
+  };
+  CHECK(blocks(config_of("admin_policy: a.B", "admin_policy:")));
+  CHECK(blocks(config_of("admin_policy: a.B", "admin_policy: ''")));
+  CHECK(blocks(config_of("workspaces: {default: {private: yes}}", "workspaces: {default: {private: no}}")));
+  CHECK(blocks(config_of("", "api_server: {endpoint: 'https://sky.example'}")));
+  CHECK_FALSE(blocks(config_of("active_workspace: team", "active_workspace: default")));
+}
+
+TEST_CASE("settings that aloft does not act on are reported") {
+  constexpr text_case cases[] = {
+      {"admin_policy: a.B", "blocks d.yaml:1:1: aloft does not apply admin_policy"},
+      {"active_workspace: team", "blocks d.yaml:1:1: aloft has no workspace but \"default\" yet"},
+      {"workspaces: {default: {kubernetes: {allowed_contexts: []}}}",
+       "blocks d.yaml:1:14: aloft does not apply a workspace's rules yet"},
+      {"kubernetes: {kueue: {local_queue_name: q}}",
+       "blocks d.yaml:1:14: aloft does not queue pods through kubernetes.kueue yet"},
+      {"kubernetes: {context_configs: {a: {enable_docker: yes}}}",
+       "blocks d.yaml:1:36: aloft does not apply kubernetes.enable_docker yet"},
+      {"kubernetes: {autoscaler: gke}",
+       "notice d.yaml:1:14: aloft does not act on kubernetes.autoscaler yet"},
+      {"jobs: {controller: {resources: {cpus: 4+}}}",
+       "notice d.yaml:1:1: aloft has no controllers, so it ignores the jobs and serve settings"},
+      {"aws: {vpc_name: a}\ngcp: {labels: {a: b}}",
+       "notice d.yaml:1:1: aloft has no provider for aws yet, and ignores the sections of such clouds"},
+      {"active_workspace: default\nworkspaces: {default: {}, team: {private: yes}}", ""},
+      {"kubernetes: {dws: {enabled: no, max_run_duration: 1h}, enable_docker: no, auto_mounts: []}", ""},
+      {"kubernetes: {allowed_contexts: [a], context_configs: {b: {quota: {queue: q}}}}", ""}};
+  for (const auto& [given, expected] : cases) {
+    CAPTURE(given);
+    CHECK(join(lines_of(config_of(std::string{given}).findings), "\n") == expected);
+  }
+}
+
+TEST_CASE("Kubernetes settings block only a launch that may land where they apply") {
+  const source_file daemon{"d.yaml", "kubernetes: {context_configs: {a: {quota: {queue: q}}}}"};
+  const auto passes = [&](flag_values flags, purpose use) {
+    return notices_of(must(load_task(input_of("", std::move(flags)), use, daemon))).has_value();
+  };
+  CHECK_FALSE(passes({}, purpose::launch));
+  CHECK_FALSE(passes({{"infra", "k8s/a"}}, purpose::launch));
+  CHECK(passes({{"infra", "k8s/b"}}, purpose::launch));
+  CHECK(passes({{"infra", "local"}}, purpose::launch));
+  CHECK(passes({}, purpose::exec));
+}
+
+TEST_CASE("a wrong setting is refused") {
+  constexpr text_case cases[] = {
+      {"kubernets: {}", "d.yaml:1:1: unknown key \"kubernets\" in the config"},
+      {"aws:\n  vpc: a", "d.yaml:2:3: unknown key \"vpc\" in aws"},
+      {"- a", "d.yaml:1:1: the config must be a map"},
+      {"allowed_clouds: [asw]", "d.yaml:1:18: allowed_clouds[0] cannot be \"asw\""},
+      {"daemon: {max_clusters: 0}", "d.yaml:1:24: daemon.max_clusters must be from 1 to 2147483647"},
+      {"kubernetes: {namespace: A/b}", "d.yaml:1:25: \"A/b\" cannot be a namespace"},
+      {"kubernetes: {custom_metadata: {name: a}}", "d.yaml:1:32: custom_metadata cannot set name"},
+      {"kubernetes: {context_configs: {a: {allowed_contexts: all}}}",
+       "d.yaml:1:36: unknown key \"allowed_contexts\" in kubernetes.context_configs.a"},
+      {"gcp: {endpoint: host}", "d.yaml:1:17: gcp.endpoint must start with http:// or https://"},
+      {"hooks: []", "d.yaml:1:1: unknown key \"hooks\" in the config"}};
+  for (const auto& [given, expected] : cases)
+    CHECK(error_of(load_config({"d.yaml", std::string{given}})) == expected);
+  CHECK(error_of(config_assignment("kubernetes.namespce=a")) ==
+        "--config kubernetes.namespce: unknown key \"namespce\" in kubernetes");
+  CHECK(error_of(config_assignment("a..b=c")) == "--config: \"a..b\" is neither a file nor KEY=VALUE");
+}
+
+} // namespace
+} // namespace aloft::testing
