@@ -19,7 +19,8 @@
 
 #include "core/base/text.hpp"
 #include "io/condition.hpp"
-#include "os/descriptor.hpp"
+#include "os/files.hpp"
+#include "os/system.hpp"
 
 namespace aloft::io {
 namespace {
@@ -83,6 +84,19 @@ result<std::vector<char*>> as_c_strings(std::vector<std::string>& texts) {
   return pointers;
 }
 
+/// posix_spawnp would call a missing program forbidden if any directory of PATH is closed to us.
+result<std::string> locate(const std::string& name) {
+  if (name.contains('/'))
+    return name;
+  const auto directories = os::environment_variable("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+  for (const auto directory : split(directories, ':')) {
+    auto path = fmt::format("{}/{}", directory.empty() ? "." : directory, name);
+    if (::access(path.c_str(), X_OK) == 0 && !os::is_directory(path))
+      return path;
+  }
+  return fail(ec::not_found, fmt::format("cannot run {}: there is no such program on PATH", quote(name)));
+}
+
 /// Blocks until the program has been loaded.
 result<started> spawn(command& program, wiring how) {
   if (program.arguments.empty())
@@ -90,6 +104,7 @@ result<started> spawn(command& program, wiring how) {
   ALOFT_LET(variables, variables_for(program));
   ALOFT_LET(envp, as_c_strings(variables));
   ALOFT_LET(argv, as_c_strings(program.arguments));
+  ALOFT_LET(path, locate(program.arguments.front()));
   ALOFT_LET(output, open_channel(how));
   ALOFT_LET(errors, open_channel(wiring::collect_output));
   // Once a user holds 1,024 pipes of the default size, the kernel shrinks every new one, jobs' too.
@@ -116,7 +131,7 @@ result<started> spawn(command& program, wiring how) {
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
   pid_t pid = 0;
-  const int error = ::posix_spawnp(&pid, argv.front(), &actions, &attributes, argv.data(), envp.data());
+  const int error = ::posix_spawn(&pid, path.c_str(), &actions, &attributes, argv.data(), envp.data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
