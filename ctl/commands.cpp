@@ -97,7 +97,7 @@ constexpr option queue_options[] = {
 constexpr option logs_options[] = {
     {"follow", 'f', "", "Follow until the job ends (the default)"},
     {"no-follow", 0, "", "Print what there is so far"},
-    {"tail", 0, "N", "Start at the last N lines of each script's output; 0 is all"},
+    {"tail", 0, "N", "Start at the last N lines of each node's output; 0 is all"},
     {"status", 0, "", "Print only how the job stands"},
     lacks_config,
     {"sync-down", 's'},

@@ -100,9 +100,11 @@ result<os::descriptor> start_daemon(const os::home& home) {
     if (steady_clock::now() > deadline)
       return fail(ec::failed, fmt::format("aloftd did not answer within {} s of its start", patience / 1s),
                   see_log);
-    if (child != 0 && ::waitpid(child, nullptr, WNOHANG) != 0) {
+    if (int status = 0; child != 0 && ::waitpid(child, &status, WNOHANG) != 0) {
       child = 0;
-      if (!is_taken(home))
+      // A kill says nothing about whether it can start.
+      const bool killed = WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
+      if (!killed && !is_taken(home))
         return fail(ec::failed, "aloftd ended as it started\n" + end_of_log(log.get(), log_start), see_log);
     }
     if (child == 0 && !is_taken(home)) {
