@@ -84,7 +84,9 @@ pod_verdict judge(const pod& subject) {
   const auto* main = main_state(status);
   const bool deleted = subject.metadata.deletionTimestamp.has_value();
   const bool ended = status.phase == "Failed" || status.phase == "Succeeded" || (main && main->terminated);
-  const bool out_of_memory = main && main->terminated && main->terminated->reason == "OOMKilled";
+  // The reason is set if any process was ever killed for memory, even when the container outlived it.
+  const bool out_of_memory =
+      main && main->terminated && main->terminated->reason == "OOMKilled" && main->terminated->exitCode != 0;
 
   pod_verdict verdict{{.name = subject.metadata.name,
                        .token = {subject.metadata.label(token_label)},

@@ -264,6 +264,8 @@ TEST_CASE("a pod's status gives a state, with the cluster's own reason") {
         broken, "the init container \"fetch\" ended with exit code 3: Error: no");
   const std::string deleted = R"({"deletionTimestamp":"2026-01-01T00:00:00Z"})";
   check(judge_status(running_main, deleted), broken, "the pod was deleted");
+  check(judge_status(main_is(R"({"terminated":{"reason":"OOMKilled"}})"), deleted), broken,
+        "the pod was deleted");
   check(judge_status(disrupted + running_main, deleted), broken, "Preempted: by x");
 }
 
