@@ -1,0 +1,1 @@
+aloft_library(actors USES aloft_storage PRIVATE ${CAF_CORE} spdlog::spdlog Threads::Threads)

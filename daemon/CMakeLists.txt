@@ -1,0 +1,6 @@
+aloft_library(daemon USES aloft_actors aloft_link aloft_provision spdlog::spdlog PRIVATE ${SYSTEMD})
+
+add_executable(aloftd main.cpp)
+target_link_libraries(aloftd PRIVATE aloft_daemon)
+install(TARGETS aloftd)
+install(FILES openapi.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/aloft)

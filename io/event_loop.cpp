@@ -35,7 +35,7 @@ asio::any_io_executor event_loop::executor() const {
 }
 
 void event_loop::run() {
-  const auto keep_running = asio::make_work_guard(threads_->context);
+  auto keep_running = asio::make_work_guard(threads_->context);
   while (!threads_->context.stopped()) {
     try {
       threads_->context.run();
@@ -43,6 +43,7 @@ void event_loop::run() {
       spdlog::error("unexpected error on the I/O thread: {}", error.what());
     }
   }
+  keep_running.reset();
   threads_->context.restart();
 }
 

@@ -50,6 +50,7 @@ struct offer {
   bool operator==(const offer&) const = default;
 };
 ALOFT_FIELDS(offer, account, region, zone, instance_type, cpus, memory_gib, accelerator, accelerator_count,
-             image, spot, price_usd_per_hour, labels, patience, settling_time, details, provider_display_name, runs_as_daemon)
+             image, spot, price_usd_per_hour, labels, patience, settling_time, details, provider_display_name,
+             runs_as_daemon)
 
 } // namespace aloft

@@ -1,0 +1,211 @@
+#include <fmt/core.h>
+
+#include "actors/log.hpp"
+#include "actors/protocols.hpp"
+#include "core/base/overloaded.hpp"
+#include "core/cluster/admission.hpp"
+#include "core/cluster/views.hpp"
+
+namespace aloft::actors {
+namespace {
+
+std::string describe(std::string_view subject, std::string_view state,
+                     const std::optional<std::string>& reason) {
+  return fmt::format("{} is {}{}", subject, state, reason ? ": " + *reason : "");
+}
+
+/// Decides, stores, then acts. While a write is under way, events only change `current`, so a burst of
+/// them costs one more write.
+struct cluster_shell {
+  static inline const char* name = "cluster";
+
+  /// What waits for a write.
+  struct outcome {
+    std::vector<effect> effects;
+    messages::published update;
+    std::vector<std::string> job_lines;
+  };
+
+  cluster_actor::pointer self = nullptr;
+  const environment* world = nullptr;
+  store_actor store;
+  registry_actor registry;
+  cluster current;
+  cluster stored;
+  summary_ptr last_summary;
+  std::optional<outcome> uncommitted;
+  std::vector<completion> tokens;
+  alarm wake;
+
+  void take(const command& order) {
+    // The registry sends the command elsewhere once it hears that this cluster is gone.
+    if (current.record.phase == cluster_phase::gone)
+      return;
+    if (const auto admitted = admit(current, order, world->now()); !admitted)
+      self->send(registry, messages::refused{order.id, admitted.error()});
+    decide();
+  }
+
+  void decide() {
+    if (uncommitted)
+      return;
+    auto owed = advance(current, world->now(), world->policy);
+    if (owed.wake_at)
+      wake.ring_by(self, *owed.wake_at, owed.now);
+    auto& next = uncommitted.emplace(outcome{std::move(owed.effects)});
+    next.update = {summarize(current), current.record.phase == cluster_phase::gone, changed_requests(),
+                   std::exchange(tokens, {})};
+    next.job_lines = changed_jobs();
+
+    storage::batch changes;
+    world->records.stage(current, stored, changes);
+    forget_what_is_over();
+    if (changes.empty())
+      return act(false);
+    self->send(store, messages::commit{std::move(changes), [me = cluster_actor{self}] {
+                                         caf::anon_send(me, messages::committed{});
+                                       }});
+  }
+
+  void act(bool was_written) {
+    auto done = *std::exchange(uncommitted, std::nullopt);
+    for (auto& owed : done.effects)
+      perform(std::move(owed));
+    const bool is_gone = done.update.is_gone;
+    if (was_written || !last_summary || last_summary->view != done.update.summary->view ||
+        !done.update.tokens.empty()) {
+      log_changes(done);
+      last_summary = done.update.summary;
+      self->send(registry, std::move(done.update));
+    }
+    if (is_gone)
+      self->quit();
+    else if (was_written)
+      decide();
+  }
+
+  std::vector<request_record> changed_requests() const {
+    std::vector<request_record> changed;
+    for (const auto& [id, request] : current.requests)
+      if (const auto before = stored.requests.find(id);
+          before == stored.requests.end() || before->second != request)
+        changed.push_back(request);
+    return changed;
+  }
+
+  std::vector<std::string> changed_jobs() const {
+    std::vector<std::string> lines;
+    for (const auto& [id, job] : current.jobs)
+      if (const auto before = stored.jobs.find(id);
+          before == stored.jobs.end() || before->second.record.state != job.record.state)
+        lines.push_back(describe(fmt::format("job {}", id), name_of(job.record.state), job.record.reason));
+    return lines;
+  }
+
+  void forget_what_is_over() {
+    for (auto* state : {&current, &stored}) {
+      std::erase_if(state->jobs, [](const auto& entry) { return is_over(entry.second.record.state); });
+      std::erase_if(state->requests, [](const auto& entry) { return is_over(entry.second.view.state); });
+    }
+  }
+
+  void log_changes(const outcome& done) const {
+    const auto& view = done.update.summary->view;
+    const auto& requests = done.update.requests;
+    const auto cause = requests.empty() ? "" : requests.front().view.id.text;
+    if (done.update.is_gone)
+      log(severity::info, view.name, cause, "the cluster is gone");
+    else if (!last_summary || last_summary->view.state != view.state ||
+             last_summary->view.reason != view.reason)
+      log(severity::info, view.name, cause, describe("the cluster", name_of(view.state), view.reason));
+    for (const auto& line : done.job_lines)
+      log(severity::info, view.name, cause, line);
+    for (const auto& [request, uid, awaited] : requests)
+      if (is_over(request.state))
+        log(severity::info, view.name, request.id.text,
+            describe(fmt::format("{}'s {}", request.user, name_of(request.kind)), name_of(request.state),
+                     request.reason));
+  }
+
+  void call_provider(effects::to_provider call, completion token = {}) {
+    self->send(registry, messages::provider_call{current.record.id, cluster_actor{self}, std::move(call),
+                                                 std::move(token)});
+  }
+
+  void perform(effect owed) {
+    const auto tell = [me = cluster_actor{self}](event what) {
+      caf::anon_send(me, messages::news{std::move(what)});
+    };
+    auto& nodes = world->nodes;
+    std::visit(overloaded{
+                   [&](effects::to_provider& call) { call_provider(std::move(call)); },
+                   [&](effects::attach& call) {
+                     nodes.attach(call.node, [tell, node = call.node.name](result<void> answer) {
+                       tell(events::attached{node, std::move(answer)});
+                     });
+                   },
+                   [&](effects::run& call) {
+                     const auto id = call.step.id;
+                     nodes.run(
+                         call.node, std::move(call.step), [tell, id] { tell(events::step_started{id}); },
+                         [tell, id](result<step_end> answer) {
+                           tell(events::step_returned{id, std::move(answer)});
+                         });
+                   },
+                   [&](effects::cancel& call) {
+                     nodes.cancel(call.node, call.step, call.grace,
+                                  [tell, id = call.step](result<void> answer) {
+                                    tell(events::step_cancelled{id, std::move(answer)});
+                                  });
+                   },
+                   [&](effects::close_link& call) { nodes.close(call.node); },
+               },
+               owed);
+  }
+};
+
+cluster_actor::behavior_type cluster_behavior(cluster_actor::stateful_pointer<cluster_shell> self,
+                                              const environment* world,
+                                              const std::shared_ptr<cluster_start>& start) {
+  auto& shell = self->state;
+  shell.self = self;
+  shell.world = world;
+  shell.store = std::move(start->store);
+  shell.registry = std::move(start->registry);
+  shell.current = std::move(start->state);
+  shell.stored = std::move(start->stored);
+  self->set_exception_handler(end_with);
+  self->send(self, messages::tick{});
+  return {
+      [&shell](const messages::order& order) { shell.take(*order.what); },
+      [&shell](messages::news& news) {
+        apply(shell.current, news.what, shell.world->now());
+        if (news.token)
+          shell.tokens.push_back(std::move(news.token));
+        shell.decide();
+      },
+      [&shell](const messages::committed&) { shell.act(true); },
+      [&shell](const messages::refresh& refresh) {
+        shell.call_provider({shell.current.record.offer().account, effects::refresh{}}, refresh.token);
+      },
+      [&shell](const messages::tick& tick) {
+        shell.wake.rang(tick);
+        shell.decide();
+      },
+  };
+}
+
+} // namespace
+
+cluster_actor spawn_cluster(caf::actor_system& system, const environment& world, cluster_start start) {
+  return system.spawn(cluster_behavior, &world, std::make_shared<cluster_start>(std::move(start)));
+}
+
+summary_ptr summarize(const cluster& state) {
+  auto view = view_of(state);
+  auto json = to_json(view);
+  return std::make_shared<const cluster_summary>(state.record.id, state.record.owner.uid, std::move(view),
+                                                 std::move(json), state.record.offer());
+}
+
+} // namespace aloft::actors

@@ -1,0 +1,98 @@
+#include "actors/control_plane.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include <caf/actor_system_config.hpp>
+
+#include "actors/protocols.hpp"
+
+namespace aloft::actors {
+namespace {
+
+class registry_client final : public control_plane {
+public:
+  explicit registry_client(registry_actor registry) : registry_{std::move(registry)} {}
+  ~registry_client() override { caf::anon_send_exit(registry_, caf::exit_reason::user_shutdown); }
+
+  void submit(command order, callback<result<api::request>> answer) override {
+    caf::anon_send(registry_,
+                   messages::submit{std::make_shared<const command>(std::move(order)), std::move(answer)});
+  }
+  void find_request(request_id id, callback<result<std::optional<request_record>>> answer) override {
+    caf::anon_send(registry_, messages::find_request{std::move(id), std::move(answer)});
+  }
+  void open_requests(callback<std::vector<request_record>> answer) override {
+    caf::anon_send(registry_, messages::open_requests{std::move(answer)});
+  }
+  void find_clusters(cluster_filter filter, callback<std::vector<summary_ptr>> answer) override {
+    caf::anon_send(registry_, messages::find_clusters{std::move(filter), std::move(answer)});
+  }
+  void refresh(cluster_filter filter, callback<> answer) override {
+    caf::anon_send(registry_,
+                   messages::refresh_clusters{std::move(filter), on_completion(std::move(answer))});
+  }
+  void resume() override { caf::anon_send(registry_, messages::resume{}); }
+  void check_health(callback<result<void>> answer) override {
+    caf::anon_send(registry_, messages::check_health{std::move(answer)});
+  }
+
+private:
+  registry_actor registry_;
+};
+
+struct actor_threads {
+  struct configuration : caf::actor_system_config {
+    configuration() {
+      // The default policy, work stealing, polls while it is idle.
+      set("scheduler.policy", caf::atom("sharing"));
+      set("scheduler.max-threads",
+          static_cast<size_t>(std::clamp(std::thread::hardware_concurrency(), 2U, 8U)));
+    }
+  };
+
+  configuration config;
+  caf::actor_system system{config};
+};
+
+} // namespace
+
+completion on_completion(callback<> action) {
+  return std::shared_ptr<callback<>>{new callback<>{std::move(action)}, [](callback<>* last) {
+                                       const std::unique_ptr<callback<>> owned{last};
+                                       (*owned)();
+                                     }};
+}
+
+std::shared_ptr<caf::actor_system> make_actor_system() {
+  const auto threads = std::make_shared<actor_threads>();
+  return {threads, &threads->system};
+}
+
+result<std::unique_ptr<control_plane>> control_plane::start(caf::actor_system& system,
+                                                            const environment& world, bool held) {
+  ALOFT_LET(ids, world.records.live_clusters());
+  std::vector<cluster> stored;
+  for (const auto& id : ids) {
+    ALOFT_LET(one, world.records.load_cluster(id));
+    stored.push_back(std::move(one.value()));
+  }
+  return std::make_unique<registry_client>(spawn_registry(system, world, std::move(stored), held));
+}
+
+caf::error end_with(std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::exception& error) {
+    return caf::make_error(caf::sec::runtime_error, std::string{error.what()});
+  } catch (...) {
+    return caf::sec::runtime_error;
+  }
+}
+
+std::string cause_of(const caf::error& reason) {
+  const auto& context = reason.context();
+  return context.match_elements<std::string>() ? context.get_as<std::string>(0) : caf::to_string(reason);
+}
+
+} // namespace aloft::actors

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+
+#include "actors/environment.hpp"
+#include "core/cluster/commands.hpp"
+
+namespace caf {
+class actor_system;
+}
+
+namespace aloft::actors {
+
+/// What the registry knows of a cluster. It never changes once it is made, so any thread may hold it.
+struct cluster_summary {
+  cluster_id id;
+  std::uint32_t owner = 0;
+  api::cluster view;
+  /// `view`, rendered once for all who ask.
+  std::string json;
+  aloft::offer offer;
+};
+using summary_ptr = std::shared_ptr<const cluster_summary>;
+
+/// Runs its action when the last copy goes. Messages pass it along to tell when all that they caused is done.
+using completion = std::shared_ptr<void>;
+completion on_completion(callback<> action);
+
+struct cluster_filter {
+  /// Names or globs. Empty selects all.
+  std::vector<std::string> names;
+  caller by;
+  /// Otherwise a glob selects only the caller's own. A name selects what the caller may touch.
+  bool all_users = false;
+};
+
+/// Threads for the actors, that take no CPU while there is no work.
+std::shared_ptr<caf::actor_system> make_actor_system();
+
+/// The actors, for code that includes no CAF. May be used from any thread; answers come on an actor's.
+class control_plane {
+public:
+  /// Loads every cluster and, unless `held`, carries on with what each is owed.
+  static result<std::unique_ptr<control_plane>> start(caf::actor_system& system, const environment& world,
+                                                      bool held);
+
+  /// Ends the actors. What they had under way is taken up at the next start.
+  virtual ~control_plane() = default;
+
+  /// Answers once the request is stored. A refusal stores nothing, and a resend gets the first request.
+  virtual void submit(command order, callback<result<api::request>> answer) = 0;
+
+  /// Never ahead of what `find_clusters` shows, so a client that has seen a request end sees its effect.
+  virtual void find_request(request_id id, callback<result<std::optional<request_record>>> answer) = 0;
+  virtual void open_requests(callback<std::vector<request_record>> answer) = 0;
+
+  /// By name.
+  virtual void find_clusters(cluster_filter filter, callback<std::vector<summary_ptr>> answer) = 0;
+
+  /// Answers when their providers have been asked, and the answers taken in.
+  virtual void refresh(cluster_filter filter, callback<> answer) = 0;
+
+  /// Lets a held daemon act.
+  virtual void resume() = 0;
+
+  /// Passes through the registry and the store, and fails if writes make no progress.
+  virtual void check_health(callback<result<void>> answer) = 0;
+};
+
+} // namespace aloft::actors

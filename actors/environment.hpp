@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/cluster/lifecycle.hpp"
+#include "storage/records.hpp"
+
+/// All that the actors know of the world. The daemon gives them the real one, and tests a simulated one.
+/// Every call returns at once, may be made from any thread, and answers exactly once, from any thread.
+namespace aloft::actors {
+
+template <class... Values>
+using callback = std::function<void(Values...)>;
+
+/// The calls of provision/provider.hpp, which says what each promises.
+class provider_calls {
+public:
+  virtual ~provider_calls() = default;
+  virtual void create(create_request request, callback<create_outcome> answer) = 0;
+  virtual void list(account where, callback<result<std::vector<instance>>> answer) = 0;
+  virtual void terminate(node_ref node, callback<result<deletion>> answer) = 0;
+  virtual void watch(account where, callback<std::vector<instance>, std::optional<timestamp>> report,
+                     callback<result<void>> ended) = 0;
+  virtual void stop_watching(account where) = 0;
+};
+
+/// The calls of link/node_links.hpp.
+class node_calls {
+public:
+  virtual ~node_calls() = default;
+  virtual void attach(node_ref node, callback<result<void>> answer) = 0;
+  virtual void run(node_ref node, step work, callback<> started, callback<result<step_end>> answer) = 0;
+  virtual void cancel(node_ref node, step_id which, std::chrono::seconds grace,
+                      callback<result<void>> answer) = 0;
+  virtual void close(node_ref node) = 0;
+};
+
+/// It outlives the actors.
+struct environment {
+  provider_calls& providers;
+  node_calls& nodes;
+  const storage::records& records;
+  /// Writes and syncs one batch.
+  callback<storage::batch, callback<result<void>>> write;
+  std::function<timestamp()> now;
+  std::function<cluster_id()> new_cluster_id;
+  /// Told when something of a cluster has been stored, and the registry shows it.
+  callback<cluster_id> changed;
+  /// Told if the registry or the store dies. No actor is left then, and the daemon must start again.
+  callback<std::string> broken;
+  cluster_policy policy;
+  size_t max_clusters = 20'000;
+};
+
+} // namespace aloft::actors

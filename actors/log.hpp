@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+namespace aloft::actors {
+
+enum class severity { debug, info, warning, error };
+
+/// One line of the daemon's log. Each names its cluster and its request, with `-` for none.
+void log(severity level, std::string_view cluster, std::string_view request, std::string_view message);
+
+} // namespace aloft::actors

@@ -1,0 +1,233 @@
+#pragma once
+
+#include <caf/actor_system.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/send.hpp>
+#include <caf/stateful_actor.hpp>
+#include <caf/typed_event_based_actor.hpp>
+
+#include "actors/control_plane.hpp"
+
+/// What the actors say to each other. Every message is one-way and safe to repeat; where an answer is
+/// needed, it carries a callback or names its sender. The protocols refer to each other, so they share a
+/// file.
+namespace aloft::actors::messages {
+
+/// Lets the specialisation below find this namespace's types.
+template <class Message>
+void is_message(const Message&);
+
+struct tick {
+  timestamp due;
+};
+struct commit;
+struct written;
+struct check_health;
+struct order;
+struct news;
+struct committed {};
+struct refresh;
+struct provider_call;
+struct sighted;
+struct listed;
+struct watch_ended;
+struct call_ended;
+struct submit;
+struct refused;
+struct published;
+struct reload;
+struct find_request;
+struct open_requests;
+struct find_clusters;
+struct refresh_clusters;
+struct resume {};
+
+} // namespace aloft::actors::messages
+
+/// Messages never leave the process, so they need no serialisation.
+template <class Message>
+  requires(std::is_class_v<Message> && !std::is_const_v<Message> &&
+           requires(const Message& message) { is_message(message); })
+struct caf::allowed_unsafe_message_type<Message> : std::true_type {};
+
+namespace aloft::actors {
+
+using store_actor = caf::typed_actor<
+    /// Stores a batch, together with any others that wait. It tries until that works.
+    caf::reacts_to<messages::commit>,
+    /// The write under way has ended.
+    caf::reacts_to<messages::written>, caf::reacts_to<messages::check_health>,
+    /// Time to try a failed write again.
+    caf::reacts_to<messages::tick>>;
+
+using cluster_actor = caf::typed_actor<
+    /// A user's command. The registry hears `refused`, or finds its request in `published`.
+    caf::reacts_to<messages::order>,
+    /// A provider's or a node's answer.
+    caf::reacts_to<messages::news>,
+    /// Its last batch is on disk.
+    caf::reacts_to<messages::committed>,
+    /// Asks the provider about its nodes.
+    caf::reacts_to<messages::refresh>,
+    /// A deadline has come, or the actor has just started.
+    caf::reacts_to<messages::tick>>;
+
+using provider_actor = caf::typed_actor<
+    /// A cluster's effect. The answer goes to that cluster as `news`.
+    caf::reacts_to<messages::provider_call>,
+    /// The watch's report, a listing's result, and the watch's end.
+    caf::reacts_to<messages::sighted>, caf::reacts_to<messages::listed>,
+    caf::reacts_to<messages::watch_ended>,
+    /// A create or a terminate has been answered, so the next may go.
+    caf::reacts_to<messages::call_ended>, caf::reacts_to<messages::tick>>;
+
+using registry_actor = caf::typed_actor<
+    /// The calls of control_plane.
+    caf::reacts_to<messages::submit>, caf::reacts_to<messages::find_request>,
+    caf::reacts_to<messages::open_requests>, caf::reacts_to<messages::find_clusters>,
+    caf::reacts_to<messages::refresh_clusters>, caf::reacts_to<messages::resume>,
+    caf::reacts_to<messages::check_health>,
+    /// From clusters: a command is refused, a change is stored, a provider is needed.
+    caf::reacts_to<messages::refused>, caf::reacts_to<messages::published>,
+    caf::reacts_to<messages::provider_call>,
+    /// A dead cluster's last write has landed, so it can start again from its record.
+    caf::reacts_to<messages::reload>>;
+
+namespace messages {
+
+struct commit {
+  storage::batch changes;
+  callback<> done;
+};
+
+struct written {
+  result<void> outcome;
+};
+
+struct check_health {
+  callback<result<void>> answer;
+};
+
+struct order {
+  std::shared_ptr<const command> what;
+};
+
+struct news {
+  event what;
+  completion token;
+};
+
+struct refresh {
+  completion token;
+};
+
+struct provider_call {
+  cluster_id cluster;
+  cluster_actor sender;
+  effects::to_provider what;
+  /// Set if a user waits for a refresh, which is then made even under a watch.
+  completion token;
+};
+
+struct sighted {
+  std::vector<instance> instances;
+  std::optional<timestamp> listed_at;
+};
+
+struct listed {
+  result<std::vector<instance>> outcome;
+};
+
+struct watch_ended {
+  result<void> outcome;
+};
+
+struct call_ended {
+  bool was_create = false;
+};
+
+struct submit {
+  std::shared_ptr<const command> what;
+  callback<result<api::request>> answer;
+};
+
+struct refused {
+  request_id request;
+  failure why;
+};
+
+struct published {
+  summary_ptr summary;
+  bool is_gone = false;
+  /// Those that changed.
+  std::vector<request_record> requests;
+  std::vector<completion> tokens;
+};
+
+struct reload {
+  std::string name;
+};
+
+struct find_request {
+  request_id id;
+  callback<result<std::optional<request_record>>> answer;
+};
+
+struct open_requests {
+  callback<std::vector<request_record>> answer;
+};
+
+struct find_clusters {
+  cluster_filter filter;
+  callback<std::vector<summary_ptr>> answer;
+};
+
+struct refresh_clusters {
+  cluster_filter filter;
+  completion token;
+};
+
+} // namespace messages
+
+store_actor spawn_store(caf::actor_system& system, const environment& world);
+provider_actor spawn_provider(caf::actor_system& system, const environment& world, account where);
+
+struct cluster_start {
+  cluster state;
+  /// As the database has it; empty for a new cluster.
+  cluster stored;
+  store_actor store;
+  registry_actor registry;
+};
+cluster_actor spawn_cluster(caf::actor_system& system, const environment& world, cluster_start start);
+summary_ptr summarize(const cluster& state);
+
+registry_actor spawn_registry(caf::actor_system& system, const environment& world,
+                              std::vector<cluster> stored, bool held);
+
+/// Ends an actor whose handler threw, with the exception's text as its reason.
+caf::error end_with(std::exception_ptr& thrown);
+std::string cause_of(const caf::error& reason);
+
+/// Has an actor sent `tick` by the earliest time that it asks for, with few timers.
+class alarm {
+public:
+  template <class Self>
+  void ring_by(Self* self, timestamp time, timestamp now) {
+    if (set_for_ && *set_for_ <= time)
+      return;
+    set_for_ = time;
+    self->delayed_send(self, std::max(time - now, duration{0}), messages::tick{time});
+  }
+
+  /// Call it on each tick. One that an earlier setting sent is ignored.
+  void rang(const messages::tick& tick) {
+    if (set_for_ == tick.due)
+      set_for_.reset();
+  }
+
+private:
+  std::optional<timestamp> set_for_;
+};
+
+} // namespace aloft::actors

@@ -1,0 +1,361 @@
+#include <fnmatch.h>
+
+#include <fmt/core.h>
+
+#include "actors/log.hpp"
+#include "actors/protocols.hpp"
+#include "core/base/text.hpp"
+#include "core/cluster/admission.hpp"
+#include "core/cluster/views.hpp"
+
+namespace aloft::actors {
+namespace {
+
+constexpr size_t most_admissions = 4096;
+/// An actor that dies this often, with less than the given time between deaths, is set aside.
+constexpr int most_deaths = 3;
+constexpr duration deaths_are_forgotten = 1h;
+
+bool is_glob(const std::string& name) {
+  return name.find_first_of("*?[") != std::string::npos;
+}
+
+struct registry_shell {
+  static inline const char* name = "registry";
+
+  struct entry {
+    cluster_id id;
+    /// Null until the cluster is first stored.
+    summary_ptr summary;
+    /// Null while the daemon is held, and between a death and the restart.
+    cluster_actor actor;
+    int deaths = 0;
+    timestamp died_at;
+    std::string cause_of_death;
+  };
+
+  /// A command whose request is not yet stored, and all who wait for that.
+  struct admission {
+    std::shared_ptr<const command> order;
+    std::vector<callback<result<api::request>>> answers;
+  };
+
+  registry_actor::pointer self = nullptr;
+  const environment* world = nullptr;
+  store_actor store;
+  bool held = false;
+  std::map<std::string, entry> clusters;
+  std::map<caf::actor_addr, std::string> names;
+  std::map<account, provider_actor> providers;
+  std::map<request_id, admission> admissions;
+  std::map<request_id, request_record> open;
+
+  // Admission
+
+  result<std::optional<request_record>> find_request(const request_id& id) const {
+    if (const auto found = open.find(id); found != open.end())
+      return found->second;
+    if (admissions.contains(id))
+      return std::nullopt;
+    return world->records.find_request(id);
+  }
+
+  static result<api::request> answer_to(const command& order, const request_record& request) {
+    if (request.uid != order.by.who.uid || request.view.kind != order.kind() ||
+        request.view.target != order.cluster_name)
+      return fail(ec::conflict, fmt::format("the id {} is that of another request", quote(order.id.text)),
+                  "choose a new, random id");
+    return request.view;
+  }
+
+  void submit(messages::submit& next) {
+    const auto& order = *next.what;
+    if (const auto waiting = admissions.find(order.id); waiting != admissions.end()) {
+      waiting->second.answers.emplace_back([resent = next.what, first = waiting->second.order,
+                                            answer = next.answer](result<api::request> outcome) {
+        answer(outcome ? answer_to(*resent, {*outcome, first->by.who.uid}) : outcome);
+      });
+    } else if (admissions.size() >= most_admissions) {
+      next.answer(fail(ec::unavailable, "too many requests are waiting to be stored", "try again shortly"));
+    } else {
+      admissions[order.id] = {next.what, {std::move(next.answer)}};
+      dispatch(order.id);
+    }
+  }
+
+  void dispatch(const request_id& id) {
+    const auto order = admissions.at(id).order;
+    if (const auto known = world->records.find_request(id); !known || *known)
+      return settle(id, known ? answer_to(*order, **known) : fail(known.error()));
+    if (held)
+      return settle(
+          id, fail(ec::held, "the daemon is held, because its state was copied or restored",
+                   "make sure that no other daemon uses the original, then run `aloftctl daemon resume`"));
+    if (const auto found = clusters.find(order->cluster_name); found == clusters.end())
+      found_new_cluster(*order);
+    else if (found->second.actor)
+      self->send(found->second.actor, messages::order{order});
+  }
+
+  std::vector<request_id> admissions_to(const std::string& cluster_name) const {
+    std::vector<request_id> ids;
+    for (const auto& [id, waiting] : admissions)
+      if (waiting.order->cluster_name == cluster_name)
+        ids.push_back(id);
+    return ids;
+  }
+
+  /// For the commands that a cluster's actor took with it.
+  void dispatch_again(const std::string& cluster_name) {
+    for (const auto& id : admissions_to(cluster_name))
+      dispatch(id);
+  }
+
+  void found_new_cluster(const command& order) {
+    auto state = found_cluster(order, world->new_cluster_id(), world->now());
+    if (state && clusters.size() >= world->max_clusters)
+      state =
+          fail(ec::too_large, fmt::format("the daemon has {} clusters, which is its limit", clusters.size()),
+               "take some down, or raise daemon.max_clusters");
+    if (!state)
+      return settle(order.id, fail(state.error()));
+    clusters[order.cluster_name].id = state->record.id;
+    spawn(std::move(*state), {});
+  }
+
+  void settle(const request_id& id, const result<api::request>& outcome) {
+    const auto waiting = admissions.extract(id);
+    if (!waiting)
+      return;
+    const auto& order = *waiting.mapped().order;
+    log(severity::info, order.cluster_name, id.text,
+        fmt::format("{}'s {} is {}", order.by.who.name, name_of(order.kind()),
+                    outcome ? "accepted" : "refused: " + outcome.error().message));
+    for (const auto& answer : waiting.mapped().answers)
+      answer(outcome);
+  }
+
+  // Summaries
+
+  void note(const request_record& request) {
+    if (is_over(request.view.state))
+      open.erase(request.view.id);
+    else
+      open[request.view.id] = request;
+  }
+
+  void publish(const messages::published& update) {
+    const auto& cluster_name = update.summary->view.name;
+    if (update.is_gone) {
+      names.erase(clusters.at(cluster_name).actor.address());
+      clusters.erase(cluster_name);
+    } else {
+      clusters.at(cluster_name).summary = update.summary;
+    }
+    for (const auto& request : update.requests) {
+      note(request);
+      settle(request.view.id, request.view);
+    }
+    if (update.is_gone)
+      dispatch_again(cluster_name);
+    world->changed(update.summary->id);
+  }
+
+  std::vector<const entry*> select(const cluster_filter& filter) const {
+    std::vector<const entry*> chosen;
+    const auto offer = [&](const entry& one, bool by_name) {
+      if (one.summary && (by_name || filter.all_users ? filter.by.may_touch(one.summary->owner)
+                                                      : one.summary->owner == filter.by.who.uid))
+        chosen.push_back(&one);
+    };
+    if (filter.names.size() == 1 && !is_glob(filter.names.front())) {
+      if (const auto found = clusters.find(filter.names.front()); found != clusters.end())
+        offer(found->second, true);
+      return chosen;
+    }
+    for (const auto& [cluster_name, one] : clusters) {
+      const auto matches = [&](const std::string& glob) {
+        return ::fnmatch(glob.c_str(), cluster_name.c_str(), 0) == 0;
+      };
+      if (filter.names.empty() || std::ranges::any_of(filter.names, matches))
+        offer(one, std::ranges::find(filter.names, cluster_name) != filter.names.end());
+    }
+    return chosen;
+  }
+
+  // Supervision
+
+  void spawn(cluster state, cluster stored) {
+    auto& one = clusters.at(state.record.name);
+    const auto cluster_name = state.record.name;
+    one.actor = spawn_cluster(self->system(), *world,
+                              {std::move(state), std::move(stored), store, registry_actor{self}});
+    names[one.actor.address()] = cluster_name;
+    self->monitor(one.actor);
+  }
+
+  /// The one way in for a stored cluster: when the daemon starts, when it is resumed, and after a death.
+  void adopt(cluster stored) {
+    auto& one = clusters[stored.record.name];
+    one.id = stored.record.id;
+    one.summary = summarize(stored);
+    for (const auto& [id, request] : stored.requests)
+      note(request);
+    if (held)
+      return;
+    auto state = stored;
+    resume(state, world->now());
+    if (one.deaths >= most_deaths)
+      set_aside(state, one.cause_of_death, world->now());
+    spawn(std::move(state), std::move(stored));
+  }
+
+  void reload(const std::string& cluster_name) {
+    const auto id = clusters.at(cluster_name).id;
+    auto stored = world->records.load_cluster(id);
+    if (!stored) {
+      log(severity::error, cluster_name, "", stored.error().message);
+      self->delayed_send(self, 10s, messages::reload{cluster_name});
+      return;
+    }
+    std::erase_if(open, [&](const auto& request) { return request.second.view.cluster_id == id; });
+    if (*stored)
+      adopt(std::move(**stored));
+    else
+      clusters.erase(cluster_name);
+    dispatch_again(cluster_name);
+    world->changed(id);
+  }
+
+  void cluster_died(const std::string& cluster_name, const caf::error& reason) {
+    auto& one = clusters.at(cluster_name);
+    one.actor = nullptr;
+    if (reason != caf::exit_reason::user_shutdown) {
+      one.deaths = world->now() - one.died_at > deaths_are_forgotten ? 1 : one.deaths + 1;
+      one.died_at = world->now();
+      one.cause_of_death = cause_of(reason);
+      log(severity::error, cluster_name, "",
+          "its actor died, and restarts from its record: " + one.cause_of_death);
+      // Not even its first write was made, so starting over would only repeat the death.
+      if (!one.summary)
+        refuse_admissions_to(cluster_name, one.cause_of_death);
+    }
+    const auto pause = one.deaths > most_deaths ? backoff(one.deaths - most_deaths, 1s, 60s) : duration{0};
+    // An empty commit is answered once the dead actor's last one has landed.
+    self->delayed_send(store, pause, messages::commit{{}, [me = registry_actor{self}, cluster_name] {
+                                                        caf::anon_send(me, messages::reload{cluster_name});
+                                                      }});
+  }
+
+  void refuse_admissions_to(const std::string& cluster_name, const std::string& cause) {
+    for (const auto& id : admissions_to(cluster_name))
+      settle(id, fail(ec::outcome_unknown, "an internal error: " + cause,
+                      "`aloftctl status` shows whether the cluster exists"));
+  }
+
+  void on_down(const caf::down_msg& down) {
+    if (const auto cluster = names.extract(down.source))
+      return cluster_died(cluster.mapped(), down.reason);
+    if (down.source == store.address())
+      throw std::runtime_error{"the store died: " + cause_of(down.reason)};
+    const auto provider =
+        std::ranges::find(providers, down.source, [](const auto& one) { return one.second.address(); });
+    if (provider == providers.end())
+      return;
+    log(severity::error, "", "",
+        fmt::format("the actor of {} died: {}", to_string(provider->first), cause_of(down.reason)));
+    world->providers.stop_watching(provider->first);
+    providers.erase(provider);
+    // Their calls and subscriptions died with it. From their records, they make them again.
+    for (const auto& [cluster_name, one] : clusters)
+      if (one.actor)
+        self->send_exit(one.actor, caf::exit_reason::user_shutdown);
+  }
+
+  void route(messages::provider_call& call) {
+    auto& provider = providers[call.what.account];
+    if (!provider) {
+      provider = spawn_provider(self->system(), *world, call.what.account);
+      self->monitor(provider);
+    }
+    self->send(provider, std::move(call));
+  }
+
+  void release() {
+    if (std::exchange(held, false))
+      for (const auto& [cluster_name, one] : clusters)
+        self->send(self, messages::reload{cluster_name});
+  }
+
+  /// However the registry ends, the other actors end with it.
+  void end_all() {
+    for (const auto& [cluster_name, one] : clusters)
+      if (one.actor)
+        caf::anon_send_exit(one.actor, caf::exit_reason::user_shutdown);
+    for (const auto& [where, provider] : providers)
+      caf::anon_send_exit(provider, caf::exit_reason::user_shutdown);
+    caf::anon_send_exit(store, caf::exit_reason::user_shutdown);
+  }
+};
+
+registry_actor::behavior_type registry_behavior(registry_actor::stateful_pointer<registry_shell> self,
+                                                const environment* world,
+                                                const std::shared_ptr<std::vector<cluster>>& stored,
+                                                bool held) {
+  auto& shell = self->state;
+  shell.self = self;
+  shell.world = world;
+  shell.held = held;
+  shell.store = spawn_store(self->system(), *world);
+  self->monitor(shell.store);
+  self->set_down_handler([&shell](const caf::down_msg& down) { shell.on_down(down); });
+  self->set_exit_handler([&shell](const caf::exit_msg& exit) {
+    shell.end_all();
+    shell.self->quit(exit.reason);
+  });
+  self->set_exception_handler([&shell](std::exception_ptr& thrown) {
+    auto reason = end_with(thrown);
+    shell.end_all();
+    shell.world->broken(cause_of(reason));
+    return reason;
+  });
+  for (auto& one : std::exchange(*stored, {}))
+    shell.adopt(std::move(one));
+  return {
+      [&shell](messages::submit& next) { shell.submit(next); },
+      [&shell](const messages::find_request& query) { query.answer(shell.find_request(query.id)); },
+      [&shell](const messages::open_requests& query) {
+        std::vector<request_record> requests;
+        for (const auto& [id, request] : shell.open)
+          requests.push_back(request);
+        query.answer(std::move(requests));
+      },
+      [&shell](const messages::find_clusters& query) {
+        std::vector<summary_ptr> summaries;
+        for (const auto* one : shell.select(query.filter))
+          summaries.push_back(one->summary);
+        query.answer(std::move(summaries));
+      },
+      [&shell](const messages::refresh_clusters& query) {
+        for (const auto* one : shell.select(query.filter))
+          if (one->actor)
+            shell.self->send(one->actor, messages::refresh{query.token});
+      },
+      [&shell](const messages::resume&) { shell.release(); },
+      [&shell](messages::check_health& check) { shell.self->send(shell.store, std::move(check)); },
+      [&shell](const messages::refused& refusal) { shell.settle(refusal.request, fail(refusal.why)); },
+      [&shell](const messages::published& update) { shell.publish(update); },
+      [&shell](messages::provider_call& call) { shell.route(call); },
+      [&shell](const messages::reload& reload) { shell.reload(reload.name); },
+  };
+}
+
+} // namespace
+
+registry_actor spawn_registry(caf::actor_system& system, const environment& world,
+                              std::vector<cluster> stored, bool held) {
+  return system.spawn(registry_behavior, &world, std::make_shared<std::vector<cluster>>(std::move(stored)),
+                      held);
+}
+
+} // namespace aloft::actors

@@ -1,0 +1,249 @@
+#include "core/cluster/admission.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/base/overloaded.hpp"
+#include "core/base/text.hpp"
+#include "core/cluster/jobs.hpp"
+#include "core/cluster/nodes.hpp"
+#include "core/cluster/provisioning.hpp"
+#include "core/cluster/requests.hpp"
+#include "core/cluster/scheduler.hpp"
+#include "core/cluster/views.hpp"
+
+namespace aloft {
+namespace {
+
+constexpr size_t most_unfinished_jobs = 10'000;
+/// How long `down --purge` still tries to delete the nodes.
+constexpr duration purge_patience = 10s;
+
+gpu_demand demand_of(const resources& wanted) {
+  return wanted.accelerators ? gpu_demand{wanted.accelerators->name, wanted.accelerators->count}
+                             : gpu_demand{};
+}
+
+std::string_view without_docker_prefix(std::string_view image) {
+  return image.starts_with("docker:") ? image.substr(7) : image;
+}
+
+/// What the alternative asks for that the node is not. CPUs, memory, disks and labels are not compared.
+std::optional<std::string> misfit(const resources& wanted, const offer& node) {
+  const auto differs = [](const std::string& asked, const std::string& has) {
+    return !asked.empty() && asked != has;
+  };
+  const auto& place = wanted.place;
+  if (differs(place.cloud, node.account.provider) || differs(place.region, node.region) ||
+      differs(place.zone, node.zone))
+    return to_string(place);
+  if (differs(wanted.instance_type.value_or(""), node.instance_type))
+    return "the instance type " + quote(*wanted.instance_type);
+  if (wanted.use_spot && *wanted.use_spot != node.spot)
+    return node.spot ? "on-demand nodes" : "spot nodes";
+  if (!choose_demand({demand_of(wanted)}, node))
+    return printable(to_string(*wanted.accelerators));
+  for (const auto& [region, image] : wanted.image_ids)
+    if (!differs(region, node.region) && without_docker_prefix(image) != without_docker_prefix(node.image))
+      return "the image " + quote(image);
+  return std::nullopt;
+}
+
+request_record& open_request(cluster& state, const command& order, timestamp now) {
+  return state.requests[order.id] = {.view = {.id = order.id,
+                                              .kind = order.kind(),
+                                              .target = state.record.name,
+                                              .cluster_id = state.record.id,
+                                              .notices = order.notices,
+                                              .user = order.by.who.name,
+                                              .created_at = now},
+                                     .uid = order.by.who.uid};
+}
+
+void queue_job(cluster& state, request_record& request, const job_request& wanted, const user& by,
+               timestamp now) {
+  auto& record = state.record;
+  const bool listed = wanted.work.setup || wanted.work.run;
+  if (!listed && wanted.work.files.empty())
+    return;
+  job_record queued{.id = listed ? ++record.listed_jobs : -++record.unlisted_jobs,
+                    .order = record.listed_jobs + record.unlisted_jobs,
+                    .name = wanted.name,
+                    .submitter = by,
+                    .priority = wanted.alternatives.at(0).priority,
+                    .num_nodes = wanted.num_nodes,
+                    .submitted_at = now};
+  for (const auto& alternative : wanted.alternatives)
+    queued.demands.push_back(listed ? demand_of(alternative) : gpu_demand{});
+  if (listed)
+    request.view.jobs = {queued.id};
+  else
+    request.awaited_job = queued.id;
+  const auto id = queued.id;
+  state.jobs[id] = {std::move(queued), std::make_shared<const job_work>(wanted.work)};
+}
+
+result<void> check_room_for(const cluster& state, const job_request& job, const caller& by) {
+  const auto& record = state.record;
+  if (record.phase == cluster_phase::terminating)
+    return fail(ec::conflict, fmt::format("cluster {} is being taken down", quote(record.name)),
+                "wait until it is gone, or choose another name");
+  if (state.jobs.size() >= most_unfinished_jobs)
+    return fail(ec::unavailable,
+                fmt::format("cluster {} has {} unfinished jobs", quote(record.name), state.jobs.size()),
+                "try again when some have ended");
+  return check_fit(record.name, record.offer(), record.num_nodes, job, by);
+}
+
+int working_nodes(const cluster_record& record) {
+  return static_cast<int>(std::ranges::count(record.nodes, node_phase::ready, &node_record::phase));
+}
+
+result<void> admit_launch(cluster& state, const command& order, const launch_command& launch, timestamp now) {
+  ALOFT_TRY(check_room_for(state, launch.job, order.by));
+  auto& record = state.record;
+  auto job = launch.job;
+  auto& request = open_request(state, order, now);
+  if (record.phase == cluster_phase::up && working_nodes(record) == record.num_nodes) {
+    record.error.reset();
+    if (launch.fast) {
+      job.work.setup.reset();
+      std::erase_if(job.work.files, [](const file_set& files) { return files.target != workdir_target; });
+    }
+  } else {
+    record.retry_until_up |= launch.retry_until_up;
+    if (record.phase != cluster_phase::provisioning) {
+      for (const auto& path : launch.writable_paths)
+        if (std::ranges::find(record.writable_paths, path) == record.writable_paths.end())
+          record.writable_paths.push_back(path);
+      record.failed_attempts.clear();
+      begin_attempt(state, now);
+    }
+  }
+  queue_job(state, request, job, order.by.who, now);
+  return {};
+}
+
+result<void> admit_exec(cluster& state, const command& order, const exec_command& exec, timestamp now) {
+  ALOFT_TRY(check_room_for(state, exec.job, order.by));
+  const auto& record = state.record;
+  if (record.phase != cluster_phase::up || working_nodes(record) < exec.job.num_nodes) {
+    const auto status = status_of(state);
+    return fail(ec::conflict,
+                fmt::format("cluster {} is {}: {}", quote(record.name), name_of(status.state),
+                            status.reason.value_or("")),
+                record.phase == cluster_phase::provisioning
+                    ? "wait until it is up, or queue the task with `aloftctl launch`"
+                    : fmt::format("`aloftctl launch -c {}` replaces the nodes that are lost", record.name));
+  }
+  queue_job(state, open_request(state, order, now), exec.job, order.by.who, now);
+  return {};
+}
+
+result<void> admit_cancel(cluster& state, const command& order, const cancel_command& cancel, timestamp now) {
+  for (const auto id : cancel.jobs)
+    if (id < 1 || id > state.record.listed_jobs)
+      return fail(ec::not_found, fmt::format("cluster {} has no job {}", quote(state.record.name), id),
+                  fmt::format("`aloftctl queue {}` lists its jobs", state.record.name));
+  std::vector<job_id> chosen;
+  for (const auto& [id, job] : state.jobs) {
+    if (id < 1 || is_over(job.record.state))
+      continue;
+    if (cancel.all || std::ranges::find(cancel.jobs, id) != cancel.jobs.end())
+      chosen.push_back(id);
+    else if (cancel.jobs.empty() && is_active(job.record))
+      chosen = {id};
+  }
+  for (const auto id : chosen)
+    stop_job(state.jobs.at(id).record, job_state::cancelled, "cancelled by " + order.by.who.name, now);
+  open_request(state, order, now).view.jobs = std::move(chosen);
+  return {};
+}
+
+result<void> admit_down(cluster& state, const command& order, const down_command& down, timestamp now) {
+  auto& record = state.record;
+  const failure taken_down{ec::conflict, "the cluster was taken down by " + order.by.who.name};
+  if (record.phase != cluster_phase::terminating) {
+    for (auto& [id, request] : state.requests)
+      if (request.view.kind == request_kind::launch && !is_over(request.view.state))
+        end_request(request, request_state::cancelled, taken_down, now);
+    enter(record, cluster_phase::terminating, now);
+  }
+  for (auto& [id, job] : state.jobs)
+    stop_job(job.record, job_state::cancelled, taken_down.message, now);
+  if (down.purge && !record.forget_at)
+    record.forget_at = now + purge_patience;
+  // Whoever asks again may have mended what stood in the way.
+  for (auto& [name, node] : state.progress.nodes)
+    if (!node.terminate_error.empty())
+      node.terminate.not_before = now;
+  open_request(state, order, now);
+  return {};
+}
+
+} // namespace
+
+result<cluster> found_cluster(const command& launch, const cluster_id& id, timestamp now) {
+  const auto* wanted = std::get_if<launch_command>(&launch.action);
+  if (wanted == nullptr)
+    return fail(no_such_cluster(launch.cluster_name));
+  ALOFT_TRY(wanted->offers);
+  cluster state{{.id = id,
+                 .name = launch.cluster_name,
+                 .owner = launch.by.who,
+                 .launched_at = now,
+                 .since = now,
+                 .num_nodes = wanted->job.num_nodes,
+                 .writable_paths = wanted->writable_paths,
+                 .offers = *wanted->offers,
+                 .retry_until_up = wanted->retry_until_up}};
+  begin_attempt(state, now);
+  auto& request = open_request(state, launch, now);
+  request.view.notices.insert(request.view.notices.end(), wanted->offer_notices.begin(),
+                              wanted->offer_notices.end());
+  queue_job(state, request, wanted->job, launch.by.who, now);
+  return state;
+}
+
+result<void> admit(cluster& state, const command& order, timestamp now) {
+  if (!order.by.may_touch(state.record.owner.uid))
+    return fail(not_your_cluster(state.record.name));
+  return std::visit(overloaded{
+                        [&](const launch_command& launch) { return admit_launch(state, order, launch, now); },
+                        [&](const exec_command& exec) { return admit_exec(state, order, exec, now); },
+                        [&](const cancel_command& cancel) { return admit_cancel(state, order, cancel, now); },
+                        [&](const down_command& down) { return admit_down(state, order, down, now); },
+                    },
+                    order.action);
+}
+
+result<void> check_fit(const std::string& cluster_name, const offer& node, int num_nodes,
+                       const job_request& job, const caller& by) {
+  if (node.runs_as_daemon && !by.has_daemon_rights)
+    return fail(ec::forbidden,
+                fmt::format("jobs on cluster {} have the daemon's own rights", quote(cluster_name)),
+                "only root and the daemon's user can run them");
+  auto wanted = job.num_nodes > num_nodes ? counted(static_cast<size_t>(job.num_nodes), "node") : "";
+  if (wanted.empty()) {
+    if (std::ranges::any_of(job.alternatives, [&](const resources& one) { return !misfit(one, node); }))
+      return {};
+    wanted = *misfit(job.alternatives.at(0), node);
+  }
+  return fail(ec::conflict,
+              fmt::format("the task asks for {}, but cluster {} is {}x ({}) on {}", wanted,
+                          quote(cluster_name), num_nodes, shape_of(node), infra_of(node)),
+              "a cluster is never resized: choose another name, or take this one down first");
+}
+
+failure no_such_cluster(const std::string& name) {
+  return {ec::not_found, fmt::format("there is no cluster {}", quote(name)),
+          "`aloftctl status` lists your clusters"};
+}
+
+failure not_your_cluster(const std::string& name) {
+  return {ec::forbidden, fmt::format("cluster {} belongs to another user", quote(name)),
+          "only its owner or an admin can use it; for a cluster of your own, choose another name"};
+}
+
+} // namespace aloft

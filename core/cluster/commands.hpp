@@ -1,0 +1,61 @@
+#pragma once
+
+#include <variant>
+
+#include "core/cluster/record.hpp"
+#include "core/task/resources.hpp"
+
+/// What users ask of a cluster, checked and typed.
+namespace aloft {
+
+struct caller {
+  user who;
+  bool is_admin = false;
+  /// Root, or the daemon's own user.
+  bool has_daemon_rights = false;
+
+  bool may_touch(std::uint32_t owner) const { return is_admin || who.uid == owner; }
+};
+
+struct job_request {
+  std::optional<std::string> name;
+  int num_nodes = 1;
+  std::vector<resources> alternatives;
+  job_work work;
+};
+
+struct launch_command {
+  job_request job;
+  /// Best first, or why there are none. These two matter only if the cluster is new.
+  result<std::vector<offer>> offers;
+  std::vector<std::string> offer_notices;
+  std::vector<writable_path> writable_paths;
+  bool fast = false;
+  bool retry_until_up = false;
+};
+
+struct exec_command {
+  job_request job;
+};
+
+struct cancel_command {
+  std::vector<job_id> jobs;
+  bool all = false;
+};
+
+struct down_command {
+  bool purge = false;
+};
+
+struct command {
+  request_id id;
+  std::string cluster_name;
+  caller by;
+  std::vector<std::string> notices;
+  /// In the order of request_kind.
+  std::variant<launch_command, exec_command, cancel_command, down_command> action;
+
+  request_kind kind() const { return static_cast<request_kind>(action.index()); }
+};
+
+} // namespace aloft

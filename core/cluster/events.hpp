@@ -1,0 +1,113 @@
+#pragma once
+
+#include <variant>
+
+#include "core/cluster/instance.hpp"
+#include "core/cluster/step.hpp"
+
+namespace aloft {
+
+/// What the world tells a cluster. Each names what it answers, so a late one is recognised.
+namespace events {
+
+struct created {
+  create_token token;
+  create_outcome outcome;
+};
+
+struct observed {
+  aloft::account account;
+  std::vector<instance> instances;
+  /// Set if these are all of the cluster's instances there, to when their listing was begun.
+  std::optional<timestamp> listed_at;
+};
+
+struct provider_silent {
+  failure why;
+};
+
+struct terminated {
+  std::string node;
+  result<deletion> outcome;
+};
+
+struct attached {
+  std::string node;
+  result<void> outcome;
+};
+
+struct step_started {
+  step_id step;
+};
+
+struct step_returned {
+  step_id step;
+  result<step_end> outcome;
+};
+
+struct step_cancelled {
+  step_id step;
+  result<void> outcome;
+};
+
+} // namespace events
+
+using event =
+    std::variant<events::created, events::observed, events::provider_silent, events::terminated,
+                 events::attached, events::step_started, events::step_returned, events::step_cancelled>;
+
+/// What a cluster asks of the world, once the state that calls for it is stored. All are safe to repeat.
+namespace effects {
+
+/// Asks for `observed` events from now on.
+struct subscribe {
+  /// Whether it has nodes there already, and so may have missed news of them.
+  bool catch_up = false;
+};
+
+/// Asks for a complete listing, unless a watch makes it needless.
+struct refresh {};
+
+struct create {
+  create_request request;
+};
+
+/// Has a create that is still waiting for its turn answered without being sent.
+struct withdraw {
+  create_token token;
+};
+
+struct terminate {
+  std::string node;
+};
+
+struct to_provider {
+  aloft::account account;
+  std::variant<subscribe, refresh, create, withdraw, terminate> call;
+};
+
+struct attach {
+  node_ref node;
+};
+
+struct run {
+  node_ref node;
+  aloft::step step;
+};
+
+struct cancel {
+  node_ref node;
+  step_id step;
+  std::chrono::seconds grace;
+};
+
+struct close_link {
+  node_ref node;
+};
+
+} // namespace effects
+
+using effect =
+    std::variant<effects::to_provider, effects::attach, effects::run, effects::cancel, effects::close_link>;
+
+} // namespace aloft

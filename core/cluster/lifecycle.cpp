@@ -1,0 +1,113 @@
+#include "core/cluster/lifecycle.hpp"
+
+#include <fmt/core.h>
+
+#include "core/base/overloaded.hpp"
+#include "core/cluster/jobs.hpp"
+#include "core/cluster/nodes.hpp"
+#include "core/cluster/provisioning.hpp"
+#include "core/cluster/requests.hpp"
+#include "core/cluster/scheduler.hpp"
+
+namespace aloft {
+namespace {
+
+/// How long a teardown waits for cancelled jobs, so that their logs are complete.
+constexpr duration last_words = 5s;
+
+void advance_teardown(cluster& state, agenda& owed) {
+  auto& record = state.record;
+  if (!record.nodes.empty() && (!has_unfinished_jobs(state) || owed.reached(record.since + last_words))) {
+    for (const auto& node : std::exchange(record.nodes, {}))
+      retire(state, node);
+  }
+}
+
+bool teardown_is_over(const cluster& state, agenda& owed) {
+  const auto& record = state.record;
+  return record.phase == cluster_phase::terminating && record.nodes.empty() &&
+         (record.retiring.empty() || (record.forget_at && owed.reached(*record.forget_at)));
+}
+
+} // namespace
+
+bool agenda::reached(timestamp time) {
+  if (time > now && (!wake_at || time < *wake_at))
+    wake_at = time;
+  return time <= now;
+}
+
+bool agenda::begin(retried_call& call) {
+  if (call.in_flight || !reached(call.not_before))
+    return false;
+  call.in_flight = true;
+  call.began_at = now;
+  return true;
+}
+
+void apply(cluster& state, const event& happened, timestamp now) {
+  if (state.record.phase == cluster_phase::gone)
+    return;
+  std::visit(
+      overloaded{
+          [&](const events::created& news) { on_created(state, news, now); },
+          [&](const events::observed& news) { on_observed(state, news, now); },
+          [&](const events::provider_silent& news) { state.progress.provider_error = news.why.message; },
+          [&](const events::terminated& news) { on_terminated(state, news, now); },
+          [&](const events::attached& news) { on_attached(state, news, now); },
+          [&](const events::step_started& news) { on_step_started(state, news, now); },
+          [&](const events::step_returned& news) { on_step_returned(state, news, now); },
+          [&](const events::step_cancelled& news) { on_step_cancelled(state, news, now); },
+      },
+      happened);
+}
+
+agenda advance(cluster& state, timestamp now, const cluster_policy& policy) {
+  agenda owed{now};
+  auto& record = state.record;
+  if (record.phase == cluster_phase::provisioning)
+    advance_provisioning(state, owed);
+  settle_jobs(state, owed);
+  schedule(state, owed);
+  drive_steps(state, owed, policy);
+  if (record.phase == cluster_phase::terminating)
+    advance_teardown(state, owed);
+  delete_retiring(state, owed);
+  if (teardown_is_over(state, owed)) {
+    abandon_jobs(state, job_state::cancelled, "the cluster was taken down", now);
+    for (const auto& node : record.retiring)
+      owed.effects.emplace_back(effects::close_link{node.ref()});
+    enter(record, cluster_phase::gone, now);
+  }
+  subscribe_to_providers(state, owed);
+  advance_requests(state, owed);
+  return owed;
+}
+
+void resume(cluster& state, timestamp now) {
+  state.progress.resumed = true;
+  for (auto* list : {&state.record.nodes, &state.record.retiring})
+    for (auto& node : *list)
+      if (node.phase == node_phase::requested)
+        node.doubt_until = now + node.settling_time;
+  for (auto& [id, job] : state.jobs) {
+    if (job.work)
+      continue;
+    job.work = std::make_shared<const job_work>();
+    stop_job(job.record, job_state::failed, "its script cannot be decrypted: state/secret.key was replaced",
+             now);
+  }
+}
+
+void set_aside(cluster& state, const std::string& cause, timestamp now) {
+  auto& record = state.record;
+  abandon_jobs(state, job_state::failed, "aloft lost track of it after an internal error; it may still run",
+               now);
+  if (record.phase == cluster_phase::terminating)
+    return;
+  record.error = failure{ec::failed, fmt::format("set aside after repeated internal errors: {}", cause),
+                         fmt::format("this is a bug in aloft; `aloftctl down {}` still works", record.name)};
+  enter(record, cluster_phase::failed, now);
+}
+
+} // namespace aloft

@@ -1,0 +1,155 @@
+#include "core/cluster/nodes.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace aloft {
+namespace {
+
+template <class Nodes>
+auto* find_named(Nodes& nodes, const std::string& name) {
+  const auto found = std::ranges::find(nodes, name, &node_record::name);
+  return found == nodes.end() ? nullptr : &*found;
+}
+
+void update(cluster& state, node_record& node, const instance& seen, timestamp now) {
+  if (!node.seen_at) {
+    node.seen_at = now;
+    node.instance_id = seen.id;
+  }
+  if (seen.state == instance_state::broken || seen.state == instance_state::gone)
+    return lose(node, seen.reason, now);
+  if (node.phase > node_phase::starting)
+    return;
+  auto& queued_since = state.progress.nodes[node.name].queued_since;
+  if (seen.state == instance_state::running) {
+    node.phase = node_phase::running;
+    node.reason.clear();
+    node.address = seen.address;
+    node.devices = seen.devices;
+    queued_since.reset();
+    return;
+  }
+  // The answer to a create may be older than what the watch has said, so silence changes nothing.
+  if (node.phase == node_phase::starting && seen.reason.empty())
+    return;
+  node.phase = node_phase::starting;
+  node.reason = seen.reason;
+  queued_since =
+      seen.state == instance_state::queued ? std::optional{queued_since.value_or(now)} : std::nullopt;
+}
+
+/// Whether a create could still make the node after `time`.
+bool may_yet_appear(const cluster& state, const node_record& node, timestamp time) {
+  return state.progress.creating.contains(node.token) || (node.doubt_until && time < *node.doubt_until);
+}
+
+void forget(cluster& state, const std::string& name) {
+  std::erase_if(state.record.retiring, [&](const node_record& node) { return node.name == name; });
+  state.progress.nodes.erase(name);
+}
+
+} // namespace
+
+void enter(cluster_record& record, cluster_phase phase, timestamp now) {
+  record.phase = phase;
+  record.since = now;
+}
+
+node_record* find_node(cluster_record& record, const std::string& name) {
+  return find_named(record.nodes, name);
+}
+
+const node_record* find_node(const cluster_record& record, const std::string& name) {
+  return find_named(record.nodes, name);
+}
+
+std::string role_of(size_t rank) {
+  return rank == 0 ? "head" : fmt::format("worker{}", rank);
+}
+
+void lose(node_record& node, const std::string& reason, timestamp now) {
+  // The first cause is the telling one: a pod that was evicted is later also deleted.
+  if (node.phase == node_phase::lost)
+    return;
+  node.phase = node_phase::lost;
+  node.reason = reason.empty() ? "it no longer exists" : reason;
+  node.lost_at = now;
+}
+
+void observe(cluster& state, const account& where, const instance& seen, timestamp now) {
+  auto& record = state.record;
+  if (auto* retiring = find_named(record.retiring, seen.name)) {
+    retiring->phase = std::max(retiring->phase, node_phase::starting);
+    if (seen.state == instance_state::gone && !may_yet_appear(state, *retiring, now))
+      forget(state, seen.name);
+  } else if (auto* node = find_node(record, seen.name)) {
+    update(state, *node, seen, now);
+  } else if (const auto parts = parse_token(seen.token);
+             seen.state != instance_state::gone && parts && parts->attempt <= record.attempt) {
+    // A later attempt than any of ours would be the work of a twin of this state, and is left alone.
+    retire(state, {.name = seen.name, .account = where, .token = seen.token, .phase = node_phase::starting});
+  }
+}
+
+void on_observed(cluster& state, const events::observed& news, timestamp now) {
+  state.progress.provider_error.clear();
+  for (const auto& seen : news.instances)
+    observe(state, news.account, seen, now);
+  if (!news.listed_at)
+    return;
+  for (auto& node : state.record.nodes) {
+    const bool must_be_listed =
+        node.account == news.account && node.seen_at && *news.listed_at > *node.seen_at + node.settling_time;
+    if (must_be_listed &&
+        std::ranges::find(news.instances, node.name, &instance::name) == news.instances.end())
+      lose(node, "the provider no longer lists it", now);
+  }
+}
+
+void retire(cluster& state, const node_record& node) {
+  if (find_named(state.record.retiring, node.name) == nullptr)
+    state.record.retiring.push_back(node);
+}
+
+void delete_retiring(cluster& state, agenda& owed) {
+  auto& progress = state.progress;
+  std::vector<std::string> never_made;
+  for (const auto& node : state.record.retiring) {
+    if (progress.creating.contains(node.token)) {
+      if (progress.withdrawn.insert(node.token).second)
+        owed.effects.emplace_back(effects::to_provider{node.account, effects::withdraw{node.token}});
+    } else if (node.phase == node_phase::requested && !node.doubt_until) {
+      never_made.push_back(node.name);
+    } else if (owed.begin(progress.nodes[node.name].terminate)) {
+      owed.effects.emplace_back(effects::close_link{node.ref()});
+      owed.effects.emplace_back(effects::to_provider{node.account, effects::terminate{node.name}});
+    }
+  }
+  for (const auto& name : never_made)
+    forget(state, name);
+}
+
+void on_terminated(cluster& state, const events::terminated& news, timestamp now) {
+  auto* node = find_named(state.record.retiring, news.node);
+  if (node == nullptr)
+    return;
+  auto& progress = state.progress.nodes[news.node];
+  if (news.outcome == deletion::complete && !may_yet_appear(state, *node, progress.terminate.began_at))
+    return forget(state, news.node);
+  progress.terminate_error = news.outcome ? "" : news.outcome.error().message;
+  progress.terminate.failed(now, news.outcome ? 2s : 500ms, 30s);
+  if (news.outcome == deletion::complete && node->doubt_until)
+    progress.terminate.not_before = *node->doubt_until;
+}
+
+void subscribe_to_providers(cluster& state, agenda& owed) {
+  for (const auto* list : {&state.record.nodes, &state.record.retiring})
+    for (const auto& node : *list)
+      if (state.progress.subscribed.insert(node.account).second)
+        owed.effects.emplace(owed.effects.begin(),
+                             effects::to_provider{node.account, effects::subscribe{state.progress.resumed}});
+}
+
+} // namespace aloft

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/cluster/lifecycle.hpp"
+
+/// Keeps a cluster's nodes in step with the provider's word, and deletes those that it is done with.
+namespace aloft {
+
+void enter(cluster_record& record, cluster_phase phase, timestamp now);
+
+/// Among the cluster's nodes, not those that are retiring.
+node_record* find_node(cluster_record& record, const std::string& name);
+const node_record* find_node(const cluster_record& record, const std::string& name);
+
+/// `head`, `worker1` and so on.
+std::string role_of(size_t rank);
+
+void lose(node_record& node, const std::string& reason, timestamp now);
+
+/// Takes in what the provider says of one instance, ours or surplus.
+void observe(cluster& state, const account& where, const instance& seen, timestamp now);
+void on_observed(cluster& state, const events::observed& news, timestamp now);
+
+/// Has the node deleted. The caller takes it out of the cluster's nodes, or marks it lost.
+void retire(cluster& state, const node_record& node);
+void delete_retiring(cluster& state, agenda& owed);
+void on_terminated(cluster& state, const events::terminated& news, timestamp now);
+
+/// Goes ahead of the other effects, so that no news of them is missed.
+void subscribe_to_providers(cluster& state, agenda& owed);
+
+} // namespace aloft

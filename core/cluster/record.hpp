@@ -1,0 +1,201 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/api/views.hpp"
+#include "core/cluster/instance.hpp"
+#include "core/cluster/step.hpp"
+
+/// What is stored. A field may be added with a default; any other change needs a migration.
+namespace aloft {
+
+struct user {
+  std::uint32_t uid = 0;
+  std::string name;
+
+  bool operator==(const user&) const = default;
+};
+ALOFT_FIELDS(user, uid, name)
+
+/// A node only moves forward through these, so a stale report does no harm.
+ALOFT_ENUM(node_phase,
+           requested, // The intent is stored; the provider may or may not have it.
+           starting,  // The provider has it.
+           running,   // The provider says that it runs.
+           ready,     // Its agent has answered.
+           lost)
+
+struct node_record {
+  std::string name;
+  aloft::account account;
+  create_token token;
+  node_phase phase = node_phase::requested;
+  /// What it waits for, or how it was lost.
+  std::string reason;
+  std::string instance_id;
+  std::string address;
+  std::vector<std::string> devices;
+  /// The offer's, kept here because the cluster may move on to another offer.
+  std::chrono::seconds settling_time{0};
+  /// When the provider first showed it.
+  std::optional<timestamp> seen_at;
+  /// Until then, a create that went unanswered may still make it.
+  std::optional<timestamp> doubt_until;
+  timestamp lost_at;
+
+  node_ref ref() const { return {account, name}; }
+  bool operator==(const node_record&) const = default;
+};
+ALOFT_FIELDS(node_record, name, account, token, phase, reason, instance_id, address, devices, settling_time,
+             seen_at, doubt_until, lost_at)
+
+struct failed_attempt {
+  std::string place;
+  failure why;
+
+  bool operator==(const failed_attempt&) const = default;
+};
+ALOFT_FIELDS(failed_attempt, place, why)
+
+ALOFT_ENUM(cluster_phase, provisioning, up, failed, terminating, gone)
+
+struct cluster_record {
+  cluster_id id;
+  std::string name;
+  user owner;
+  timestamp launched_at;
+
+  cluster_phase phase = cluster_phase::provisioning;
+  timestamp since;
+  /// Why it failed, or why its launch was given up.
+  std::optional<failure> error;
+  /// From then on it stays with its offer.
+  std::optional<timestamp> first_up_at;
+
+  int num_nodes = 1;
+  std::vector<writable_path> writable_paths;
+  /// Best first, and the position of the one that is being tried, or that it runs on.
+  std::vector<aloft::offer> offers;
+  size_t chosen = 0;
+  /// Counts the attempts to create nodes. Each has a token, made of `id` and its number.
+  int attempt = 0;
+  /// Those of this round through the offers.
+  std::vector<failed_attempt> failed_attempts;
+  bool retry_until_up = false;
+  /// When the next round begins.
+  std::optional<timestamp> retry_at;
+
+  /// By rank.
+  std::vector<node_record> nodes;
+  /// Nodes to delete. Each stays here until the provider confirms that it is gone.
+  std::vector<node_record> retiring;
+  /// When to stop waiting for that confirmation, after `down --purge`.
+  std::optional<timestamp> forget_at;
+
+  job_id listed_jobs = 0;
+  job_id unlisted_jobs = 0;
+
+  const aloft::offer& offer() const { return offers.at(chosen); }
+  bool operator==(const cluster_record&) const = default;
+};
+ALOFT_FIELDS(cluster_record, id, name, owner, launched_at, phase, since, error, first_up_at, num_nodes,
+             writable_paths, offers, chosen, attempt, failed_attempts, retry_until_up, retry_at, nodes,
+             retiring, forget_at, listed_jobs, unlisted_jobs)
+
+/// The GPUs that a job takes on each of its nodes.
+struct gpu_demand {
+  /// Empty for any.
+  std::string model;
+  double count = 0;
+
+  bool operator==(const gpu_demand&) const = default;
+};
+ALOFT_FIELDS(gpu_demand, model, count)
+
+/// What a job holds on one node.
+struct placement {
+  std::string node;
+  /// Positions among the node's GPUs. A job that takes a fraction has one, which others may share.
+  std::vector<int> gpus;
+
+  bool operator==(const placement&) const = default;
+};
+ALOFT_FIELDS(placement, node, gpus)
+
+ALOFT_FIELDS(step_end, exit_code, reason)
+
+struct step_record {
+  std::string node;
+  std::optional<step_end> end;
+
+  bool operator==(const step_record&) const = default;
+};
+ALOFT_FIELDS(step_record, node, end)
+
+struct job_record {
+  /// Negative for the job that only lays the files of a launch with no script, which is not listed.
+  job_id id = 0;
+  /// Its place among all of the cluster's submissions.
+  std::int64_t order = 0;
+  std::optional<std::string> name;
+  user submitter;
+  int priority = 0;
+  int num_nodes = 1;
+  /// One for each of the task's alternatives, until it starts; then the one that it got.
+  std::vector<gpu_demand> demands;
+
+  job_state state = job_state::pending;
+  std::optional<std::string> reason;
+  std::optional<int> exit_code;
+  timestamp submitted_at;
+  std::optional<timestamp> started_at;
+  std::optional<timestamp> ended_at;
+  /// The state that it will end in, once its steps have been stopped.
+  std::optional<job_state> verdict;
+
+  /// By the rank that `run` has there.
+  std::vector<placement> placements;
+  /// By rank; empty until that stage begins.
+  std::vector<step_record> setup_steps;
+  std::vector<step_record> run_steps;
+
+  bool operator==(const job_record&) const = default;
+};
+ALOFT_FIELDS(job_record, id, order, name, submitter, priority, num_nodes, demands, state, reason, exit_code,
+             submitted_at, started_at, ended_at, verdict, placements, setup_steps, run_steps)
+
+/// What a job runs. It never changes, is stored encrypted, and is deleted when the job ends.
+struct job_work {
+  std::optional<std::string> setup;
+  std::optional<std::string> run;
+  /// Envs and secrets.
+  std::map<std::string, std::string> variables;
+  std::vector<file_set> files;
+  /// Whether the files go to all of the cluster's nodes, as a launch's do, or only to the job's.
+  bool files_for_all_nodes = false;
+};
+ALOFT_FIELDS(job_work, setup, run, variables, files, files_for_all_nodes)
+
+struct request_record {
+  api::request view;
+  std::uint32_t uid = 0;
+  /// The unlisted job that a launch waits for.
+  std::optional<job_id> awaited_job;
+
+  bool operator==(const request_record&) const = default;
+};
+ALOFT_FIELDS(request_record, view, uid, awaited_job)
+
+create_token token_of(const cluster_id& cluster, int attempt);
+
+struct token_parts {
+  cluster_id cluster;
+  int attempt = 0;
+};
+std::optional<token_parts> parse_token(const create_token& token);
+
+} // namespace aloft

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "core/cluster/record.hpp"
+
+namespace aloft {
+
+/// A call that is made until it succeeds.
+struct retried_call {
+  bool in_flight = false;
+  timestamp began_at;
+  int failures = 0;
+  timestamp not_before;
+
+  void failed(timestamp now, duration first_pause, duration longest_pause) {
+    in_flight = false;
+    not_before = now + backoff(++failures, first_pause, longest_pause);
+  }
+};
+
+struct node_progress {
+  retried_call attach;
+  retried_call terminate;
+  /// Since when the provider has had no room for it.
+  std::optional<timestamp> queued_since;
+  /// Why its link, or its deletion, last failed; empty once that works.
+  std::string link_error;
+  std::string terminate_error;
+  timestamp link_failing_since;
+};
+
+struct step_progress {
+  retried_call run;
+  retried_call cancel;
+  bool cancelled = false;
+  std::optional<timestamp> started_at;
+};
+
+/// What is under way. It is not stored: after a restart it is empty, so every call still owed is made again.
+struct cluster_progress {
+  /// Whether the cluster was loaded from its record, rather than just founded.
+  bool resumed = false;
+  /// For the current attempt.
+  retried_call create;
+  /// The tokens of creates that have not been answered, and those that were asked to give up.
+  std::set<create_token> creating;
+  std::set<create_token> withdrawn;
+  std::set<account> subscribed;
+  std::string provider_error;
+  std::map<std::string, node_progress> nodes;
+  std::map<step_id, step_progress> steps;
+};
+
+struct job {
+  job_record record;
+  std::shared_ptr<const job_work> work;
+};
+
+/// All that a cluster's actor knows.
+struct cluster {
+  cluster_record record;
+  /// Those that are not over, and those that have ended but are not yet stored so.
+  std::map<job_id, job> jobs;
+  std::map<request_id, request_record> requests;
+  cluster_progress progress;
+};
+
+} // namespace aloft

@@ -1,0 +1,156 @@
+#include "core/cluster/views.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
+#include "core/cluster/nodes.hpp"
+#include "core/task/resources.hpp"
+
+namespace aloft {
+namespace {
+
+const node_progress& progress_of(const cluster& state, const node_record& node) {
+  static const node_progress none;
+  const auto found = state.progress.nodes.find(node.name);
+  return found == state.progress.nodes.end() ? none : found->second;
+}
+
+std::optional<std::string> unless_empty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional{text};
+}
+
+std::optional<std::string> accelerators_of(const offer& node) {
+  if (node.accelerator_count == 0)
+    return std::nullopt;
+  return fmt::format("{}:{}", node.accelerator, node.accelerator_count);
+}
+
+std::string provisioning_reason(const cluster& state) {
+  const auto& record = state.record;
+  if (record.retry_at)
+    return fmt::format("will try again shortly; the last attempt failed: {}",
+                       record.failed_attempts.back().why.message);
+  if (!state.progress.provider_error.empty())
+    return "waiting for the provider: " + state.progress.provider_error;
+  const auto slowest = std::ranges::min_element(
+      record.nodes, {}, [](const node_record& node) { return std::pair{node.phase, node.reason.empty()}; });
+  const auto nodes = counted(
+      static_cast<size_t>(std::ranges::count(record.nodes, slowest->phase, &node_record::phase)), "node");
+  if (slowest->phase == node_phase::requested)
+    return fmt::format("creating {} on {}", nodes, infra_of(record.offer()));
+  const auto& detail =
+      slowest->phase == node_phase::starting ? slowest->reason : progress_of(state, *slowest).link_error;
+  const auto what = slowest->phase == node_phase::starting ? fmt::format("waiting for {} to start", nodes)
+                                                           : fmt::format("starting the agent on {}", nodes);
+  return detail.empty() ? what : fmt::format("{}: {}", what, detail);
+}
+
+std::string terminating_reason(const cluster& state) {
+  const auto& record = state.record;
+  if (!record.nodes.empty())
+    return "stopping its jobs";
+  for (const auto& node : record.retiring)
+    if (const auto& error = progress_of(state, node).terminate_error; !error.empty())
+      return fmt::format("cannot delete {}, and will try again (`down --purge` gives up): {}", node.name,
+                         error);
+  const bool only_doubt = std::ranges::all_of(record.retiring, [&](const node_record& node) {
+    return node.doubt_until && progress_of(state, node).terminate.not_before == node.doubt_until;
+  });
+  if (only_doubt)
+    return "making sure that a create which went unanswered takes no effect";
+  return fmt::format("deleting {}", counted(record.retiring.size(), "node"));
+}
+
+cluster_status status_when_up(const cluster& state) {
+  const auto& nodes = state.record.nodes;
+  for (size_t rank = 0; rank < nodes.size(); ++rank)
+    if (nodes[rank].phase == node_phase::lost)
+      return {cluster_state::degraded,
+              fmt::format("the {} node was lost: {}", role_of(rank), nodes[rank].reason),
+              nodes[rank].lost_at};
+  for (size_t rank = 0; rank < nodes.size(); ++rank)
+    if (const auto& node = progress_of(state, nodes[rank]); !node.link_error.empty())
+      return {cluster_state::unreachable,
+              fmt::format("no link to the {} node: {}", role_of(rank), node.link_error),
+              node.link_failing_since};
+  if (!state.progress.provider_error.empty())
+    return {cluster_state::up, "the provider does not answer: " + state.progress.provider_error};
+  return {cluster_state::up};
+}
+
+} // namespace
+
+std::string to_string(const account& where) {
+  return where.provider + (where.name.empty() ? "" : "/" + where.name) +
+         (where.scope.empty() ? "" : fmt::format(" (namespace {})", where.scope));
+}
+
+std::string infra_of(const offer& node) {
+  return to_string(infra{node.account.provider, node.region, node.zone});
+}
+
+std::string shape_of(const offer& node) {
+  const auto gpus = accelerators_of(node);
+  return fmt::format("{}{:g} CPU{}, {:.4g} GiB", gpus ? *gpus + ", " : "", node.cpus,
+                     node.cpus == 1 ? "" : "s", node.memory_gib);
+}
+
+cluster_status status_of(const cluster& state) {
+  switch (state.record.phase) {
+    case cluster_phase::provisioning:
+      return {cluster_state::provisioning, provisioning_reason(state)};
+    case cluster_phase::up:
+      return status_when_up(state);
+    case cluster_phase::failed:
+      return {cluster_state::failed, state.record.error.value_or(failure{}).message};
+    case cluster_phase::terminating:
+    case cluster_phase::gone:
+      break;
+  }
+  return {cluster_state::terminating, terminating_reason(state)};
+}
+
+api::cluster view_of(const cluster& state) {
+  const auto& record = state.record;
+  auto status = status_of(state);
+  return {.name = record.name,
+          .state = status.state,
+          .reason = std::move(status.reason),
+          .since = status.since.value_or(record.since),
+          .infra = infra_of(record.offer()),
+          .resources = fmt::format("{}x ({})", record.num_nodes, shape_of(record.offer())),
+          .num_nodes = record.num_nodes,
+          .price_usd_per_hour = record.offer().price_usd_per_hour * record.num_nodes,
+          .user = record.owner.name,
+          .workspace = "default",
+          .launched_at = record.launched_at,
+          .head_address = record.nodes.empty() ? std::nullopt : unless_empty(record.nodes.front().address)};
+}
+
+api::job view_of(const job_record& job, const std::string& cluster_name) {
+  const auto& demand = job.demands.at(0);
+  const auto each = demand.count == 0
+                        ? "CPU"
+                        : fmt::format("{}:{}", demand.model.empty() ? "GPU" : demand.model, demand.count);
+  return {.id = job.id,
+          .name = job.name,
+          .state = job.state,
+          .reason = job.reason,
+          .exit_code = job.exit_code,
+          .submitted_at = job.submitted_at,
+          .started_at = job.started_at,
+          .ended_at = job.ended_at,
+          .cluster = cluster_name,
+          .user = job.submitter.name,
+          .resources = fmt::format("{}x {}", job.num_nodes, each)};
+}
+
+api::candidate view_of(const offer& node, int num_nodes) {
+  return {infra_of(node), unless_empty(node.instance_type),    accelerators_of(node),
+          node.spot,      node.price_usd_per_hour * num_nodes, node.cpus,
+          node.memory_gib};
+}
+
+} // namespace aloft

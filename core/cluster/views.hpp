@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/api/views.hpp"
+#include "core/cluster/state.hpp"
+
+/// Records as users see them.
+namespace aloft {
+
+/// `kubernetes/prod (namespace ml)`.
+std::string to_string(const account& where);
+/// `cloud[/region[/zone]]`.
+std::string infra_of(const offer& node);
+/// `H100:2, 8 CPUs, 32 GiB`.
+std::string shape_of(const offer& node);
+
+struct cluster_status {
+  cluster_state state = cluster_state::provisioning;
+  std::optional<std::string> reason;
+  /// Unless it is when the cluster's phase began.
+  std::optional<timestamp> since;
+};
+cluster_status status_of(const cluster& state);
+
+api::cluster view_of(const cluster& state);
+api::job view_of(const job_record& job, const std::string& cluster_name);
+api::candidate view_of(const offer& node, int num_nodes);
+
+} // namespace aloft

@@ -1,0 +1,96 @@
+#include "daemon/adapters.hpp"
+
+#include <algorithm>
+
+#include "actors/log.hpp"
+#include "core/base/ensure.hpp"
+#include "provision/registry.hpp"
+
+namespace aloft::daemon {
+namespace {
+
+/// Answers even if the call throws, since its actor would otherwise wait for ever.
+template <class Outcome>
+awaitable<void> answer_with(std::function<awaitable<Outcome>()> call, actors::callback<Outcome> answer) {
+  std::optional<Outcome> outcome;
+  try {
+    outcome = co_await call();
+  } catch (const std::exception& error) {
+    const failure why{ec::outcome_unknown, std::string{"an internal error: "} + error.what(),
+                      "this is a bug in aloft"};
+    actors::log(actors::severity::error, "", "", why.message);
+    if constexpr (std::same_as<Outcome, create_outcome>)
+      outcome = create_outcome{.error = why};
+    else
+      outcome = fail(why);
+  }
+  answer(std::move(*outcome));
+}
+
+template <class Outcome, class Call>
+void start(io::event_loop& loop, actors::callback<Outcome> answer, Call call) {
+  loop.spawn(answer_with<Outcome>(std::move(call), std::move(answer)));
+}
+
+} // namespace
+
+provider_pool::provider_pool(provider_context context)
+    : context_{std::move(context)}, kinds_{make_provider_kinds(context_)} {}
+
+provider& provider_pool::of(const account& where) {
+  auto& opened = providers_[where];
+  if (!opened) {
+    const auto kind = std::ranges::find(kinds_, where.provider, &provider_kind::name);
+    ensure(kind != kinds_.end(), "a stored account names a provider that exists");
+    opened = (*kind)->open(where);
+  }
+  return *opened;
+}
+
+void provider_pool::create(create_request request, actors::callback<create_outcome> answer) {
+  start(context_.loop, std::move(answer),
+        [this, request = std::move(request)] { return of(request.offer.account).create(request); });
+}
+
+void provider_pool::list(account where, actors::callback<result<std::vector<instance>>> answer) {
+  start(context_.loop, std::move(answer), [this, where] { return of(where).list(); });
+}
+
+void provider_pool::terminate(node_ref node, actors::callback<result<deletion>> answer) {
+  start(context_.loop, std::move(answer), [this, node] { return of(node.account).terminate(node.name); });
+}
+
+void provider_pool::watch(account where,
+                          actors::callback<std::vector<instance>, std::optional<timestamp>> report,
+                          actors::callback<result<void>> ended) {
+  start(context_.loop, std::move(ended), [this, where, report] {
+    return of(where).watch(
+        [report](instance_news news) { report(std::move(news.instances), news.listed_at); });
+  });
+}
+
+void provider_pool::stop_watching(account where) {
+  context_.loop.post([this, where] { of(where).stop_watching(); });
+}
+
+void link_calls::attach(node_ref node, actors::callback<result<void>> answer) {
+  start(loop_, std::move(answer), [this, node] { return links_.attach(node); });
+}
+
+void link_calls::run(node_ref node, step work, actors::callback<> started,
+                     actors::callback<result<step_end>> answer) {
+  start(loop_, std::move(answer), [this, node, work = std::move(work), started]() mutable {
+    return links_.run(node, std::move(work), started);
+  });
+}
+
+void link_calls::cancel(node_ref node, step_id which, std::chrono::seconds grace,
+                        actors::callback<result<void>> answer) {
+  start(loop_, std::move(answer), [this, node, which, grace] { return links_.cancel(node, which, grace); });
+}
+
+void link_calls::close(node_ref node) {
+  loop_.post([this, node] { links_.close(node); });
+}
+
+} // namespace aloft::daemon

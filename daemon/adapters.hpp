@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+
+#include "actors/environment.hpp"
+#include "link/node_links.hpp"
+#include "provision/provider.hpp"
+
+/// Runs the actors' calls as coroutines on the I/O thread.
+namespace aloft::daemon {
+
+/// The kinds of provider, and one provider for each account that has been used.
+class provider_pool final : public actors::provider_calls {
+public:
+  explicit provider_pool(provider_context context);
+
+  /// These two are for the I/O thread.
+  const std::vector<std::unique_ptr<provider_kind>>& kinds() const { return kinds_; }
+  provider& of(const account& where);
+
+  void create(create_request request, actors::callback<create_outcome> answer) override;
+  void list(account where, actors::callback<result<std::vector<instance>>> answer) override;
+  void terminate(node_ref node, actors::callback<result<deletion>> answer) override;
+  void watch(account where, actors::callback<std::vector<instance>, std::optional<timestamp>> report,
+             actors::callback<result<void>> ended) override;
+  void stop_watching(account where) override;
+
+private:
+  provider_context context_;
+  std::vector<std::unique_ptr<provider_kind>> kinds_;
+  std::map<account, std::unique_ptr<provider>> providers_;
+};
+
+class link_calls final : public actors::node_calls {
+public:
+  link_calls(io::event_loop& loop, link::node_links& links) : loop_{loop}, links_{links} {}
+
+  void attach(node_ref node, actors::callback<result<void>> answer) override;
+  void run(node_ref node, step work, actors::callback<> started,
+           actors::callback<result<step_end>> answer) override;
+  void cancel(node_ref node, step_id which, std::chrono::seconds grace,
+              actors::callback<result<void>> answer) override;
+  void close(node_ref node) override;
+
+private:
+  io::event_loop& loop_;
+  link::node_links& links_;
+};
+
+} // namespace aloft::daemon

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "daemon/http_server.hpp"
+#include "daemon/services.hpp"
+
+/// The routes of openapi.yaml.
+namespace aloft::daemon {
+
+awaitable<result<void>> handle(services& daemon, exchange& http);
+
+/// One call of the API, by a known caller.
+struct api_call {
+  services& daemon;
+  exchange& http;
+  caller by;
+  /// What stood in the place of the route's `*`.
+  std::vector<std::string> arguments;
+
+  std::optional<std::string> parameter(const std::string& name) const;
+  std::vector<std::string> parameters(const std::string& name) const;
+  result<bool> flag(const std::string& name) const;
+  result<std::optional<size_t>> number(const std::string& name) const;
+
+  /// The whole body, up to a limit.
+  awaitable<result<std::string>> read_body() const;
+
+  template <class Body>
+  awaitable<result<Body>> body() const {
+    ALOFT_CO_LET(text, co_await read_body());
+    co_return from_json<Body>(text, unknown_keys::refuse);
+  }
+
+  template <class Body>
+  awaitable<result<void>> reply(const Body& body) const {
+    return http.reply(200, to_json(body));
+  }
+
+  /// Waits for a change. Meanwhile it sends empty lines, to notice a client that has gone.
+  awaitable<result<void>> await_change(bulletin::subscription& changes) const;
+};
+
+using api_reply = awaitable<result<void>>;
+
+api_reply get_daemon(api_call& call);
+api_reply stop_daemon(api_call& call);
+api_reply resume_daemon(api_call& call);
+api_reply get_health(api_call& call);
+api_reply check_providers(api_call& call);
+
+api_reply find_missing_uploads(api_call& call);
+api_reply receive_upload(api_call& call);
+api_reply make_plan(api_call& call);
+api_reply put_request(api_call& call);
+api_reply get_request(api_call& call);
+api_reply list_requests(api_call& call);
+
+api_reply list_clusters(api_call& call);
+api_reply list_jobs(api_call& call);
+api_reply get_job(api_call& call);
+api_reply get_logs(api_call& call);
+
+/// The live cluster of that name, whoever owns it; null if there is none.
+awaitable<result<actors::summary_ptr>> find_live_cluster(services& daemon, std::string name);
+
+struct job_in_cluster {
+  cluster_id cluster;
+  std::string cluster_name;
+  job_record job;
+};
+/// The job that the route names, in a cluster that is live or gone.
+awaitable<result<job_in_cluster>> find_job(api_call& call);
+
+} // namespace aloft::daemon

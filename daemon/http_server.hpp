@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "io/event_loop.hpp"
+#include "os/descriptor.hpp"
+
+namespace aloft::daemon {
+
+struct http_request {
+  std::string method;
+  /// The path's segments and the query, decoded.
+  std::vector<std::string> path;
+  std::multimap<std::string, std::string> query;
+  /// Who is at the other end of the socket, by the kernel's word.
+  std::uint32_t peer_uid = 0;
+};
+
+/// One request and its reply: either one `reply`, or any number of `stream`.
+class exchange {
+public:
+  virtual ~exchange() = default;
+
+  virtual const http_request& request() const = 0;
+
+  /// The next piece of the body; nothing is its end.
+  virtual awaitable<result<std::string>> read() = 0;
+
+  virtual awaitable<result<void>> reply(int status, std::string json) = 0;
+
+  /// Sends lines of JSON, and waits while the client does not read. Fails once the client has gone.
+  virtual awaitable<result<void>> stream(std::string lines) = 0;
+};
+
+/// A handler's failure becomes the reply, or cuts the stream if one has begun.
+using http_handler = std::function<awaitable<result<void>>(exchange&)>;
+
+/// Serves HTTP/1.1 on a listening Unix socket, for ever. Past `most_connections`, clients are told to retry.
+awaitable<void> serve_http(io::event_loop& loop, os::descriptor listener, size_t most_connections,
+                           http_handler handler);
+
+} // namespace aloft::daemon

@@ -1,0 +1,419 @@
+openapi: 3.1.0
+info:
+  title: aloft
+  version: "1"
+  description: |
+    HTTP/1.1 on aloftd's Unix socket. The caller is the Unix user at the other end. Only a cluster's
+    owner or an admin may see or touch it.
+
+    Replies may gain fields. Unknown fields and parameters in a request are errors. A JSON body holds at
+    most 8 MiB. A 503 means that the same call may work shortly.
+
+    Strings may stand for any bytes: a byte that is not part of valid UTF-8 travels as the character
+    U+EF00 plus its value, and so does each byte of a real character from U+EF80 to U+EFFF.
+
+    A stream has one JSON value a line. Empty lines only keep it alive.
+paths:
+  /healthz:
+    get:
+      summary: Whether the actors answer, and their writes reach the disk
+      responses:
+        "200":
+          description: They do.
+          content:
+            application/json:
+              schema: {type: object, required: [ok], properties: {ok: {const: true}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/daemon:
+    get:
+      summary: Describe the daemon
+      responses:
+        "200": {$ref: "#/components/responses/Daemon"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/daemon/stop:
+    post:
+      summary: Stop the daemon, and leave jobs running (admins)
+      responses:
+        "200": {$ref: "#/components/responses/Daemon"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/daemon/resume:
+    post:
+      summary: Let a daemon whose state was copied or restored act (admins)
+      responses:
+        "200": {$ref: "#/components/responses/Daemon"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/checks:
+    post:
+      summary: Try the credentials and rights of providers
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                providers:
+                  description: Each is NAME or NAME/ACCOUNT. Empty asks about all.
+                  type: array
+                  items: {type: string}
+                config_files: {$ref: "#/components/schemas/SourceFiles"}
+      responses:
+        "200":
+          description: One entry for each account, or for a provider that has none.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/AccountCheck"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/uploads/missing:
+    post:
+      summary: Ask which files and manifests the caller has yet to upload
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: array, items: {$ref: "#/components/schemas/Hash"}}
+      responses:
+        "200":
+          description: The hashes that the daemon lacks.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Hash"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/uploads:
+    post:
+      summary: Upload a pack of files and manifests, in the format of docs/files.md
+      requestBody:
+        required: true
+        content:
+          application/octet-stream: {}
+      responses:
+        "204": {description: All of it is on disk.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/plans:
+    post:
+      summary: Say what a launch or an exec would do; it needs no uploads, and creates nothing
+      requestBody: {$ref: "#/components/requestBodies/Submission"}
+      responses:
+        "200":
+          description: The plan.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Plan"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/requests:
+    get:
+      summary: List the newest requests, and all that are open
+      parameters:
+        - $ref: "#/components/parameters/AllUsers"
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, default: 100}}
+      responses:
+        "200":
+          description: Newest first.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Request"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/requests/{id}:
+    parameters:
+      - name: id
+        in: path
+        required: true
+        description: Chosen by the client, at random.
+        schema: {type: string, pattern: "^[A-Za-z0-9_-]{8,64}$"}
+    put:
+      summary: Submit a launch, an exec, a cancel or a down
+      description: |
+        Answers once the request is stored; from then on it survives any crash. A resend with the same
+        id takes effect once. After a 4xx, nothing was stored.
+
+        A launch ends when its cluster is up and its job is queued; an exec at once; a cancel when its jobs
+        have ended; a down when the provider has confirmed that the nodes are gone.
+      requestBody: {$ref: "#/components/requestBodies/Submission"}
+      responses:
+        "200":
+          description: The stored request.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Request"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      summary: Show or follow a request
+      parameters:
+        - $ref: "#/components/parameters/Follow"
+      responses:
+        "200":
+          description: The request; with `follow`, a stream of it as it changes, until it is over.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Request"}
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/Request"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/clusters:
+    get:
+      summary: List clusters, as they are stored
+      parameters:
+        - $ref: "#/components/parameters/AllUsers"
+        - name: name
+          in: query
+          description: Names or globs. A glob selects only the caller's own, unless `all_users`.
+          schema: {type: array, items: {type: string}}
+        - name: refresh
+          in: query
+          description: Ask their providers first.
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: By name.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Cluster"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/clusters/{name}/jobs:
+    parameters:
+      - $ref: "#/components/parameters/ClusterName"
+      - $ref: "#/components/parameters/ClusterId"
+    get:
+      summary: List a cluster's jobs
+      responses:
+        "200":
+          description: Newest first.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Job"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/clusters/{name}/jobs/{job}:
+    parameters:
+      - $ref: "#/components/parameters/ClusterName"
+      - $ref: "#/components/parameters/ClusterId"
+      - $ref: "#/components/parameters/JobId"
+    get:
+      summary: Show a job
+      responses:
+        "200":
+          description: The job.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Job"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/clusters/{name}/jobs/{job}/logs:
+    parameters:
+      - $ref: "#/components/parameters/ClusterName"
+      - $ref: "#/components/parameters/ClusterId"
+      - $ref: "#/components/parameters/JobId"
+    get:
+      summary: Read or follow a job's output
+      parameters:
+        - $ref: "#/components/parameters/Follow"
+        - name: tail
+          in: query
+          description: Begin with this many of each rank's last lines.
+          schema: {type: integer, minimum: 0}
+        - name: from
+          in: query
+          description: Where to resume each script's output, as STAGE-RANK:OFFSET. It wins over `tail`.
+          schema: {type: array, items: {type: string, pattern: "^(setup|run)-[0-9]+:[0-9]+$"}}
+      responses:
+        "200":
+          description: A stream that begins and ends with the job. Unless its final line has `last`, it was cut.
+          content:
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/LogEvent"}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  parameters:
+    AllUsers:
+      name: all_users
+      in: query
+      description: For an admin, everyone's.
+      schema: {type: boolean, default: false}
+    Follow: {name: follow, in: query, schema: {type: boolean, default: false}}
+    ClusterName:
+      name: name
+      in: path
+      required: true
+      description: The live cluster of that name, or else the last one that had it.
+      schema: {type: string}
+    ClusterId:
+      name: cluster_id
+      in: query
+      description: Picks one of the clusters that have had the name.
+      schema: {type: string}
+    JobId:
+      name: job
+      in: path
+      required: true
+      schema: {type: string, pattern: "^([0-9]+|latest)$"}
+  requestBodies:
+    Submission:
+      required: true
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Submission"}
+  responses:
+    Daemon:
+      description: The daemon.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Daemon"}
+    Error:
+      description: What failed, why, and what to do.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [code, message, hint]
+            properties:
+              code:
+                enum: [invalid, unsupported, not_found, forbidden, conflict, too_large, no_space, held,
+                       no_capacity, quota_exceeded, unavailable, outcome_unknown, failed]
+              message: {type: string}
+              hint: {$ref: "#/components/schemas/MaybeText"}
+  schemas:
+    MaybeText: {type: [string, "null"]}
+    Texts: {type: array, items: {type: string}}
+    TextMap: {type: object, additionalProperties: {type: string}}
+    Time: {type: string, format: date-time}
+    MaybeTime: {type: [string, "null"], format: date-time}
+    Hash: {type: string, pattern: "^[0-9a-f]{32}$", description: XXH3-128.}
+    RequestKind: {enum: [launch, exec, cancel, down]}
+    SourceFile:
+      type: object
+      properties:
+        name: {type: string, description: What errors call it.}
+        text: {type: string, description: YAML or JSON.}
+    SourceFiles: {type: array, items: {$ref: "#/components/schemas/SourceFile"}}
+    Submission:
+      type: object
+      required: [cluster]
+      properties:
+        kind: {$ref: "#/components/schemas/RequestKind", default: launch}
+        cluster: {type: string}
+        task:
+          type: object
+          description: For launch and exec. The daemon loads it exactly as aloftctl does.
+          properties:
+            file: {$ref: "#/components/schemas/SourceFile"}
+            command: {$ref: "#/components/schemas/MaybeText", description: Replaces `run`.}
+            flags: {$ref: "#/components/schemas/TextMap", description: "aloftctl's task flags by their long names, such as `gpus`."}
+            envs: {$ref: "#/components/schemas/TextMap"}
+            secrets: {$ref: "#/components/schemas/TextMap"}
+            config_files: {$ref: "#/components/schemas/SourceFiles", description: "The client's layers, weakest first."}
+            config_overrides: {$ref: "#/components/schemas/SourceFiles", description: "Stronger than the task's own `config`."}
+        workdir: {$ref: "#/components/schemas/MaybeText", description: The hash of the workdir's manifest.}
+        mounts: {$ref: "#/components/schemas/TextMap", description: The hash of each local mount's manifest by its target.}
+        no_setup: {type: boolean}
+        fast: {type: boolean, description: Skip setup and mounts if the cluster is up.}
+        retry_until_up: {type: boolean}
+        jobs:
+          description: For cancel. With neither this nor `all_jobs`, the newest job that runs.
+          type: array
+          items: {type: integer}
+        all_jobs: {type: boolean}
+        purge: {type: boolean, description: "For down: forget the cluster even if its nodes cannot be deleted."}
+    Request:
+      type: object
+      required: [id, kind, target, state, reason, hint, cluster_id, jobs, notices, user, created_at, ended_at]
+      properties:
+        id: {type: string}
+        kind: {$ref: "#/components/schemas/RequestKind"}
+        target: {type: string, description: The cluster's name.}
+        state: {enum: [pending, running, succeeded, failed, cancelled]}
+        reason: {$ref: "#/components/schemas/MaybeText", description: "What it waits for, or why it failed."}
+        hint: {$ref: "#/components/schemas/MaybeText"}
+        cluster_id: {type: string}
+        jobs: {type: array, items: {type: integer}, description: "The job that it submitted, or those that it cancelled."}
+        notices: {$ref: "#/components/schemas/Texts"}
+        user: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        ended_at: {$ref: "#/components/schemas/MaybeTime"}
+    Cluster:
+      type: object
+      required: [name, state, reason, since, infra, resources, num_nodes, price_usd_per_hour, autostop, user,
+                 workspace, launched_at, head_address]
+      properties:
+        name: {type: string}
+        state: {enum: [provisioning, up, unreachable, degraded, stopping, stopped, terminating, failed]}
+        reason: {$ref: "#/components/schemas/MaybeText"}
+        since: {$ref: "#/components/schemas/Time", description: When it entered this state.}
+        infra: {type: string}
+        resources: {type: string}
+        num_nodes: {type: integer}
+        price_usd_per_hour: {type: [number, "null"], description: For all nodes.}
+        autostop: {$ref: "#/components/schemas/MaybeText"}
+        user: {type: string}
+        workspace: {type: string}
+        launched_at: {$ref: "#/components/schemas/Time"}
+        head_address: {$ref: "#/components/schemas/MaybeText"}
+    Job:
+      type: object
+      required: [id, name, state, reason, exit_code, submitted_at, started_at, ended_at, cluster, user, resources]
+      properties:
+        id: {type: integer}
+        name: {$ref: "#/components/schemas/MaybeText"}
+        state: {enum: [pending, setting_up, running, succeeded, failed, failed_setup, cancelled]}
+        reason: {$ref: "#/components/schemas/MaybeText", description: "What it waits for, or its first failure."}
+        exit_code: {type: [integer, "null"], description: "That of the first script to fail, or 0."}
+        submitted_at: {$ref: "#/components/schemas/Time"}
+        started_at: {$ref: "#/components/schemas/MaybeTime"}
+        ended_at: {$ref: "#/components/schemas/MaybeTime"}
+        cluster: {type: string}
+        user: {type: string}
+        resources: {type: string}
+    LogEvent:
+      type: object
+      required: [output, job, cluster_id, last]
+      properties:
+        output:
+          type: [object, "null"]
+          required: [stage, rank, ranks, offset, data]
+          properties:
+            stage: {enum: [setup, run]}
+            rank: {type: integer}
+            ranks: {type: integer, description: How many nodes the stage has.}
+            offset: {type: integer, description: "Where `data` starts in this script's output, in bytes."}
+            data: {type: string, description: "It may begin or end within a line, or within a character."}
+        job:
+          oneOf: [{$ref: "#/components/schemas/Job"}, {type: "null"}]
+        cluster_id: {type: string}
+        last: {type: boolean}
+    Plan:
+      type: object
+      required: [candidates, num_nodes, reuses_cluster, notices]
+      properties:
+        candidates:
+          description: Best first.
+          type: array
+          items:
+            type: object
+            required: [infra, instance_type, accelerators, spot, price_usd_per_hour, cpus, memory_gib]
+            properties:
+              infra: {type: string}
+              instance_type: {$ref: "#/components/schemas/MaybeText"}
+              accelerators: {$ref: "#/components/schemas/MaybeText"}
+              spot: {type: boolean}
+              price_usd_per_hour: {type: number, description: For all nodes.}
+              cpus: {type: [number, "null"]}
+              memory_gib: {type: [number, "null"]}
+        num_nodes: {type: integer}
+        reuses_cluster: {type: boolean}
+        notices: {$ref: "#/components/schemas/Texts"}
+    AccountCheck:
+      type: object
+      required: [provider, account, ok, detail, hint]
+      properties:
+        provider: {type: string}
+        account: {$ref: "#/components/schemas/MaybeText", description: "On Kubernetes, the context."}
+        ok: {type: boolean}
+        detail: {type: string}
+        hint: {$ref: "#/components/schemas/MaybeText"}
+    Daemon:
+      type: object
+      required: [pid, version, socket, home, identity, held]
+      properties:
+        pid: {type: integer}
+        version: {type: string}
+        socket: {type: string}
+        home: {type: string}
+        identity: {type: string, description: The value of the label `aloft/owner`.}
+        held: {type: boolean}

@@ -1,0 +1,247 @@
+#include "daemon/planner.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
+#include "os/files.hpp"
+
+namespace aloft::daemon {
+namespace {
+
+struct checked_task {
+  loaded_task loaded;
+  std::vector<std::string> notices;
+  std::vector<file_set> files;
+  std::vector<writable_path> writable_paths;
+};
+
+result<void> check_disk(const services& daemon) {
+  ALOFT_LET(free, os::free_bytes(daemon.home.state()));
+  if (free >> 20 >= daemon.settings.disk_reserve_mib)
+    return {};
+  return fail(
+      ec::no_space,
+      fmt::format(
+          "the disk of {} has {} MiB left, and {} MiB are kept so that clusters can always be taken down",
+          quote(daemon.home.root), free >> 20, daemon.settings.disk_reserve_mib),
+      "free some space, or lower daemon.disk_reserve_mib");
+}
+
+failure not_uploaded(std::string_view what) {
+  return {ec::invalid, fmt::format("the task has {}, but the submission names no upload for it", what),
+          "the daemon never reads a client's files: upload them first, as aloftctl does"};
+}
+
+/// The workdir comes first and a mount after those above it, so that the more specific wins.
+result<void> resolve_files(services& daemon, const api::submission& sent, std::uint32_t uid,
+                           checked_task& checked) {
+  const auto& task = checked.loaded.task;
+  if (!std::holds_alternative<std::monostate>(task.workdir)) {
+    if (!sent.workdir)
+      return fail(not_uploaded("a workdir"));
+    ALOFT_LET(contents, daemon.uploads.inspect(uid, *sent.workdir));
+    if (contents != storage::upload_store::contents::tree)
+      return fail(ec::invalid, "the workdir's upload is a single file", "a workdir is a directory");
+    checked.files.push_back({std::string{workdir_target}, *sent.workdir});
+  }
+  const auto first_mount = std::ssize(checked.files);
+  for (const auto& [target, source] : task.local_mounts) {
+    const auto upload = sent.mounts.find(target);
+    if (upload == sent.mounts.end())
+      return fail(not_uploaded("a mount at " + quote(target)));
+    ALOFT_LET(contents, daemon.uploads.inspect(uid, upload->second));
+    const bool is_anchored = target.starts_with('/') || target.starts_with("~/");
+    checked.files.push_back(
+        {is_anchored ? target : fmt::format("{}/{}", workdir_target, target), upload->second});
+    if (target.starts_with('/') && !target.starts_with("/tmp/"))
+      checked.writable_paths.push_back({target, contents == storage::upload_store::contents::tree});
+  }
+  std::ranges::sort(checked.files.begin() + first_mount, checked.files.end(), {}, &file_set::target);
+  return {};
+}
+
+/// It blocks.
+result<checked_task> check_task(services& daemon, const api::submission& sent, const caller& by,
+                                uploads_are uploads) {
+  ALOFT_TRY(check_disk(daemon));
+  ALOFT_LET(own_config, read_config(daemon.home));
+  const bool is_launch = sent.kind == request_kind::launch;
+  ALOFT_LET(loaded, load_task(sent.task, is_launch ? purpose::launch : purpose::exec, own_config));
+  ALOFT_LET(notices, notices_of(loaded));
+  if (is_launch)
+    ALOFT_TRY(check_privileges(loaded.config, by));
+  else if (!loaded.task.run)
+    return fail(ec::invalid, "the task has no `run`, so there is nothing to execute",
+                "`aloftctl launch` runs a `setup`");
+  checked_task checked{std::move(loaded), std::move(notices)};
+  if (uploads == uploads_are::needed)
+    ALOFT_TRY(resolve_files(daemon, sent, by.who.uid, checked));
+  return checked;
+}
+
+job_request job_of(const checked_task& checked, const api::submission& sent) {
+  const auto& task = checked.loaded.task;
+  auto variables = task.envs;
+  for (const auto& [name, value] : task.secrets)
+    variables[name] = value;
+  return {task.name,
+          task.num_nodes,
+          task.alternatives,
+          {sent.no_setup ? std::nullopt : task.setup, task.run, std::move(variables), checked.files,
+           sent.kind == request_kind::launch}};
+}
+
+template <class Item>
+void add_once(std::vector<Item>& items, Item item) {
+  if (std::ranges::find(items, item) == items.end())
+    items.push_back(std::move(item));
+}
+
+/// Asks each provider that a task's alternatives allow, and keeps the reasons of those that offer nothing.
+class offer_search {
+public:
+  offer_search(services& daemon, const loaded_task& loaded, const caller& by)
+      : daemon_{daemon}, loaded_{loaded}, by_{by} {}
+
+  awaitable<void> run(launch_command& launch) {
+    for (const auto& wanted : loaded_.task.alternatives)
+      co_await search(wanted);
+    if (found_.offers.empty()) {
+      launch.offers = fail(why_none());
+      co_return;
+    }
+    for (const auto& refusal : refusals_)
+      found_.notices.push_back("passed over: " + refusal.message);
+    launch.offers = std::move(found_.offers);
+    launch.offer_notices = std::move(found_.notices);
+  }
+
+private:
+  awaitable<void> search(const resources& wanted) {
+    const auto& named = wanted.place.cloud;
+    bool was_asked = false;
+    for (const auto& kind : daemon_.providers.kinds()) {
+      if (named.empty() ? kind->runs_as_daemon() : kind->name() != named)
+        continue;
+      was_asked = true;
+      if (auto outcome = co_await ask(*kind, wanted); !outcome)
+        add_once(refusals_, std::move(outcome.error()));
+    }
+    if (!was_asked)
+      add_once(refusals_, no_such_provider(daemon_, named));
+  }
+
+  awaitable<result<void>> ask(provider_kind& kind, const resources& wanted) {
+    ALOFT_CO_TRY(check_allowed(kind, loaded_.config, by_));
+    ALOFT_CO_LET(listed, co_await kind.offers({wanted, loaded_.task.num_nodes, loaded_.config}));
+    std::erase_if(listed.offers, [&](const offer& one) {
+      return one.price_usd_per_hour > wanted.max_hourly_cost.value_or(one.price_usd_per_hour);
+    });
+    if (listed.offers.empty())
+      co_return fail(ec::no_capacity, fmt::format("{} offers nothing that fits", kind.name()));
+    for (auto& one : listed.offers) {
+      one.provider_display_name = kind.display_name();
+      one.runs_as_daemon = kind.runs_as_daemon();
+      add_offer(std::move(one));
+    }
+    for (auto& notice : listed.notices)
+      add_once(found_.notices, std::move(notice));
+    co_return result<void>{};
+  }
+
+  /// Offers of one price stay in the order of their alternatives.
+  void add_offer(offer one) {
+    auto& offers = found_.offers;
+    if (std::ranges::find(offers, one) != offers.end())
+      return;
+    const auto position = loaded_.task.ordered ? offers.end()
+                                               : std::ranges::upper_bound(offers, one.price_usd_per_hour, {},
+                                                                          &offer::price_usd_per_hour);
+    offers.insert(position, std::move(one));
+  }
+
+  failure why_none() const {
+    auto why = refusals_.at(0);
+    for (size_t i = 1; i < refusals_.size(); ++i)
+      why.message += "; " + refusals_[i].message;
+    why.message = "nowhere to run the task: " + why.message;
+    // Nothing has been called, so nothing will be different on a retry.
+    if (why.code != ec::forbidden && why.code != ec::invalid)
+      why.code = ec::unsupported;
+    if (by_.has_daemon_rights && loaded_.task.alternatives.at(0).place.cloud.empty())
+      why.hint += fmt::format("{}`--infra local` runs it on this machine", why.hint.empty() ? "" : "; ");
+    return why;
+  }
+
+  services& daemon_;
+  const loaded_task& loaded_;
+  const caller& by_;
+  offer_list found_;
+  std::vector<failure> refusals_;
+};
+
+} // namespace
+
+awaitable<result<command>> plan(services& daemon, api::submission sent, caller by, uploads_are uploads) {
+  ALOFT_CO_TRY(api::check_cluster_name(sent.cluster));
+  command order{.cluster_name = sent.cluster, .by = by};
+  if (sent.kind == request_kind::cancel) {
+    order.action = cancel_command{sent.jobs, sent.all_jobs};
+    co_return order;
+  }
+  if (sent.kind == request_kind::down) {
+    order.action = down_command{sent.purge};
+    co_return order;
+  }
+  ALOFT_CO_LET(checked, co_await daemon.loop.offload([&] { return check_task(daemon, sent, by, uploads); }));
+  order.notices = checked.notices;
+  if (sent.kind == request_kind::exec) {
+    order.action = exec_command{job_of(checked, sent)};
+    co_return order;
+  }
+  launch_command launch{.job = job_of(checked, sent),
+                        .writable_paths = checked.writable_paths,
+                        .fast = sent.fast,
+                        .retry_until_up = sent.retry_until_up};
+  offer_search search{daemon, checked.loaded, by};
+  co_await search.run(launch);
+  order.action = std::move(launch);
+  co_return order;
+}
+
+result<void> check_allowed(const provider_kind& kind, const config& settings, const caller& by) {
+  if (kind.runs_as_daemon()) {
+    if (by.has_daemon_rights)
+      return {};
+    return fail(ec::forbidden,
+                fmt::format("jobs on {} have the daemon's own rights, so only its user and root can use it",
+                            kind.name()),
+                "choose another provider, or run a daemon of your own");
+  }
+  if (const auto& allowed = settings.allowed_clouds;
+      allowed && std::ranges::find(*allowed, kind.name()) == allowed->end())
+    return fail(ec::forbidden, fmt::format("{} is not among allowed_clouds", kind.name()),
+                "add it in the daemon's config.yaml");
+  return {};
+}
+
+failure no_such_provider(const services& daemon, const std::string& name) {
+  std::vector<std::string> names;
+  for (const auto& kind : daemon.providers.kinds())
+    names.emplace_back(kind->name());
+  return {ec::unsupported, fmt::format("this version of aloft has no provider for {}", quote(name)),
+          "it has " + join(names, " and ")};
+}
+
+result<void> check_privileges(const config& settings, const caller& by) {
+  if (by.is_admin || settings.privileged_keys.empty())
+    return {};
+  return fail(ec::forbidden,
+              fmt::format("only an admin can set {}: it would act with the daemon's rights",
+                          join(settings.privileged_keys, ", ")),
+              "ask an admin to put it in the daemon's config.yaml");
+}
+
+} // namespace aloft::daemon

@@ -1,0 +1,90 @@
+#include "daemon/services.hpp"
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+
+#include "actors/log.hpp"
+#include "core/base/encoding.hpp"
+#include "os/files.hpp"
+#include "os/system.hpp"
+
+namespace aloft::daemon {
+namespace {
+
+constexpr std::uint64_t mib = 1 << 20;
+
+std::string agent_path() {
+  return os::parent_of(os::executable_path()) + "/aloft-agent";
+}
+
+/// Writes have a thread of their own, so that no upload or log can delay a `down`.
+auto writer_for(storage::database& db) {
+  return [&db, thread = std::make_shared<asio::thread_pool>(1)](storage::batch changes,
+                                                                actors::callback<result<void>> done) {
+    asio::post(*thread,
+               [&db, changes = std::move(changes), done = std::move(done)] { done(db.write(changes)); });
+  };
+}
+
+} // namespace
+
+services::services(os::home where, std::string socket, daemon_settings configured,
+                   storage::state_directory opened)
+    : home{std::move(where)},
+      socket_path{std::move(socket)},
+      settings{std::move(configured)},
+      state{std::move(opened)},
+      held{state.is_copy()},
+      users{loop, settings.admins},
+      uploads{home.state() + "/uploads", settings.upload_quota_mib * mib, settings.disk_reserve_mib * mib},
+      logs{home.state() + "/logs", settings.log_quota_mib * mib, settings.disk_reserve_mib * mib},
+      providers{{loop, state.identity(), home.root, agent_path()}},
+      links{{.loop = loop,
+             .provider_of = [this](const account& which) -> provider& { return providers.of(which); },
+             .uploads = uploads,
+             .logs = logs,
+             .agent = agent_path(),
+             .on_output = [this](const step_id& step) { changes.announce(step.cluster); }}},
+      nodes{loop, links},
+      world{.providers = providers,
+            .nodes = nodes,
+            .records = state.records(),
+            .write = writer_for(state.db()),
+            .now = os::now,
+            .new_cluster_id = [] { return cluster_id{to_hex(os::random_bytes(7))}; },
+            .changed = [this](const cluster_id& id) { loop.post([this, id] { changes.announce(id); }); },
+            .broken =
+                [this](const std::string& cause) {
+                  actors::log(actors::severity::error, "", "", "stopping after an internal error: " + cause);
+                  loop.post([this] {
+                    exit_code = 1;
+                    loop.stop();
+                  });
+                },
+            .policy = {settings.cancel_grace},
+            .max_clusters = settings.max_clusters},
+      actor_system{actors::make_actor_system()} {}
+
+result<void> services::start() {
+  if (!os::exists(agent_path()))
+    return fail(ec::not_found, "there is no aloft-agent beside aloftd, at " + agent_path(),
+                "build or install all of aloft");
+  ALOFT_LET(started, actors::control_plane::start(*actor_system, world, held));
+  control = std::move(started);
+  return {};
+}
+
+awaitable<result<void>> services::check_health() {
+  ALOFT_CO_LET(health, co_await ask<result<void>>([this](auto answer) { control->check_health(answer); }));
+  co_return health;
+}
+
+result<source_file> read_config(const os::home& home) {
+  const auto path = home.config();
+  if (!path)
+    return source_file{};
+  ALOFT_LET(text, os::read_file(*path));
+  return source_file{*path, std::move(text)};
+}
+
+} // namespace aloft::daemon

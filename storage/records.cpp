@@ -1,0 +1,192 @@
+#include "storage/records.hpp"
+
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
+#include "core/json/json.hpp"
+
+namespace aloft::storage {
+namespace {
+
+/// Keys sort as text, so numbers have a fixed width. Unlisted jobs sort before the others.
+std::string job_key(std::string_view table, const cluster_id& cluster, job_id id) {
+  return fmt::format("{}/{}/{:012}", table, cluster.text, id);
+}
+
+template <class Record>
+result<Record> decode(const std::string& key, std::string_view value) {
+  auto record = from_json<Record>(value);
+  if (!record)
+    return fail(ec::failed, fmt::format("the stored record {} is damaged: {}", key, record.error().message));
+  return record;
+}
+
+template <class Record>
+result<std::optional<Record>> read(const database& db, const std::string& key) {
+  ALOFT_LET(value, db.get(key));
+  if (!value)
+    return std::nullopt;
+  ALOFT_LET(record, decode<Record>(key, *value));
+  return std::move(record);
+}
+
+using entries = std::vector<std::pair<std::string, std::string>>;
+
+result<entries> read_all(const database& db, const std::string& prefix) {
+  entries found;
+  ALOFT_TRY(db.scan(prefix, order::ascending, [&](std::string_view key, std::string_view value) {
+    found.emplace_back(key, value);
+    return true;
+  }));
+  return found;
+}
+
+void stage_cluster(const cluster_record& record, batch& changes) {
+  const auto& id = record.id.text;
+  if (record.phase != cluster_phase::gone) {
+    changes.push_back({"cluster/" + id, to_json(record)});
+    return;
+  }
+  changes.push_back({"cluster/" + id, std::nullopt});
+  changes.push_back({"past/" + id, to_json(record)});
+  changes.push_back({fmt::format("past_name/{}/{}", record.name, record.owner.uid), id});
+}
+
+void stage_request(const request_record& request, bool is_new, batch& changes) {
+  const auto& view = request.view;
+  changes.push_back({"request/" + view.id.text, to_json(request)});
+  if (is_new)
+    changes.push_back({fmt::format("request_order/{}/{}", to_rfc3339(view.created_at), view.id.text),
+                       std::to_string(request.uid)});
+  if (is_new != is_over(view.state))
+    changes.push_back({fmt::format("open/{}/{}", view.cluster_id.text, view.id.text),
+                       is_new ? std::optional<std::string>{""} : std::nullopt});
+}
+
+} // namespace
+
+void records::stage_job(const cluster_id& id, const job& current, bool is_new, batch& changes) const {
+  changes.push_back({job_key("job", id, current.record.id), to_json(current.record)});
+  if (is_new != is_over(current.record.state))
+    changes.push_back({job_key("work", id, current.record.id),
+                       is_new ? std::optional{secrets_.seal(to_json(*current.work))} : std::nullopt});
+}
+
+void records::stage(const cluster& current, cluster& stored, batch& changes) const {
+  if (current.record != stored.record) {
+    stage_cluster(current.record, changes);
+    stored.record = current.record;
+  }
+  for (const auto& [id, job] : current.jobs) {
+    const auto [before, is_new] = stored.jobs.try_emplace(id, job);
+    if (is_new || before->second.record != job.record) {
+      stage_job(current.record.id, job, is_new, changes);
+      before->second.record = job.record;
+    }
+  }
+  for (const auto& [id, request] : current.requests) {
+    const auto [before, is_new] = stored.requests.try_emplace(id, request);
+    if (is_new || before->second != request) {
+      stage_request(request, is_new, changes);
+      before->second = request;
+    }
+  }
+}
+
+result<void> records::load_jobs(cluster& state) const {
+  const auto& id = state.record.id;
+  ALOFT_LET(unfinished, read_all(db_, fmt::format("work/{}/", id.text)));
+  for (const auto& [number, sealed] : unfinished) {
+    ALOFT_LET(record, read<job_record>(db_, fmt::format("job/{}/{}", id.text, number)));
+    if (!record)
+      return fail(ec::failed,
+                  fmt::format("job {} of cluster {} has work but no record", number, state.record.name));
+    // With the key lost, the job has no work, and `resume` deals with it.
+    auto& loaded = state.jobs[record->id] = {*record};
+    if (const auto plain = secrets_.unseal(sealed)) {
+      ALOFT_LET(work, decode<job_work>(job_key("work", id, record->id), *plain));
+      loaded.work = std::make_shared<const job_work>(std::move(work));
+    }
+  }
+  return {};
+}
+
+result<std::optional<cluster>> records::load_cluster(const cluster_id& id) const {
+  ALOFT_LET(record, read<cluster_record>(db_, "cluster/" + id.text));
+  if (!record)
+    return std::nullopt;
+  cluster state{std::move(*record)};
+  ALOFT_TRY(load_jobs(state));
+  ALOFT_LET(open, read_all(db_, fmt::format("open/{}/", id.text)));
+  for (const auto& [name, nothing] : open) {
+    ALOFT_LET(request, find_request({name}));
+    if (request)
+      state.requests.emplace(request_id{name}, std::move(*request));
+  }
+  return state;
+}
+
+result<std::vector<cluster_id>> records::live_clusters() const {
+  std::vector<cluster_id> ids;
+  ALOFT_TRY(db_.scan("cluster/", order::ascending, [&](std::string_view id, std::string_view) {
+    ids.push_back({std::string{id}});
+    return true;
+  }));
+  return ids;
+}
+
+result<std::optional<cluster_record>> records::past_cluster(const cluster_id& id) const {
+  return read<cluster_record>(db_, "past/" + id.text);
+}
+
+result<std::optional<cluster_record>> records::past_cluster_named(const std::string& name,
+                                                                  const caller& by) const {
+  ALOFT_LET(by_owner, read_all(db_, fmt::format("past_name/{}/", name)));
+  std::optional<cluster_record> latest;
+  for (const auto& [owner, id] : by_owner) {
+    ALOFT_LET(record, past_cluster({id}));
+    if (record && by.may_touch(record->owner.uid) && (!latest || record->since > latest->since))
+      latest = std::move(record);
+  }
+  return latest;
+}
+
+result<std::optional<job_record>> records::find_job(const cluster_id& cluster, job_id id) const {
+  return read<job_record>(db_, job_key("job", cluster, id));
+}
+
+result<std::vector<job_record>> records::jobs(const cluster_id& cluster, size_t limit) const {
+  const auto prefix = fmt::format("job/{}/0", cluster.text);
+  std::vector<job_record> found;
+  result<job_record> last;
+  ALOFT_TRY(db_.scan(prefix, order::descending, [&](std::string_view key, std::string_view value) {
+    last = decode<job_record>(prefix + std::string{key}, value);
+    if (last)
+      found.push_back(std::move(*last));
+    return last && found.size() < limit;
+  }));
+  ALOFT_TRY(last);
+  return found;
+}
+
+result<std::optional<request_record>> records::find_request(const request_id& id) const {
+  return read<request_record>(db_, "request/" + id.text);
+}
+
+result<std::vector<request_record>> records::requests(std::optional<std::uint32_t> uid, size_t limit) const {
+  std::vector<request_id> ids;
+  ALOFT_TRY(db_.scan("request_order/", order::descending, [&](std::string_view key, std::string_view owner) {
+    if (ids.size() < limit && (!uid || parse_number<std::uint32_t>(owner) == uid))
+      ids.push_back({std::string{key.substr(key.find('/') + 1)}});
+    return ids.size() < limit;
+  }));
+  std::vector<request_record> found;
+  for (const auto& id : ids) {
+    ALOFT_LET(request, find_request(id));
+    if (request)
+      found.push_back(std::move(*request));
+  }
+  return found;
+}
+
+} // namespace aloft::storage

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/cluster/commands.hpp"
+#include "core/cluster/state.hpp"
+#include "storage/cipher.hpp"
+#include "storage/database.hpp"
+
+namespace aloft::storage {
+
+/// The records' keys and encoding, which docs/state.md lists. It reads, and says what to write; the
+/// store actor does the writing. May be used from any thread.
+class records {
+public:
+  records(const database& db, cipher secrets) : db_{db}, secrets_{std::move(secrets)} {}
+
+  /// Adds to `changes` what turns `stored` into `current`, and brings `stored` up to date.
+  void stage(const cluster& current, cluster& stored, batch& changes) const;
+
+  /// With its unfinished jobs and open requests. Nothing if it is gone, or was never stored.
+  result<std::optional<cluster>> load_cluster(const cluster_id& id) const;
+  result<std::vector<cluster_id>> live_clusters() const;
+
+  /// A cluster that is gone; its tokens are therefore finished.
+  result<std::optional<cluster_record>> past_cluster(const cluster_id& id) const;
+  /// The last cluster of that name to go, of those that the caller may see.
+  result<std::optional<cluster_record>> past_cluster_named(const std::string& name, const caller& by) const;
+
+  result<std::optional<job_record>> find_job(const cluster_id& cluster, job_id id) const;
+  /// Listed jobs, newest first.
+  result<std::vector<job_record>> jobs(const cluster_id& cluster, size_t limit) const;
+
+  result<std::optional<request_record>> find_request(const request_id& id) const;
+  /// Newest first, of one user or of all.
+  result<std::vector<request_record>> requests(std::optional<std::uint32_t> uid, size_t limit) const;
+
+private:
+  void stage_job(const cluster_id& id, const job& current, bool is_new, batch& changes) const;
+  result<void> load_jobs(cluster& state) const;
+
+  const database& db_;
+  cipher secrets_;
+};
+
+} // namespace aloft::storage

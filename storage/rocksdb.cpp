@@ -1,0 +1,102 @@
+#include <fmt/core.h>
+#include <rocksdb/cache.h>
+#include <rocksdb/db.h>
+#include <rocksdb/filter_policy.h>
+#include <rocksdb/table.h>
+
+#include "core/base/text.hpp"
+#include "storage/database.hpp"
+
+namespace aloft::storage {
+namespace {
+
+std::unexpected<failure> fail_to(std::string_view action, const rocksdb::Status& status) {
+  auto message = fmt::format("cannot {}: {}", action, status.ToString());
+  if (status.IsNoSpace())
+    return fail(ec::no_space, std::move(message), "free some space on the disk of aloft's home");
+  return fail(ec::failed, std::move(message));
+}
+
+class rocksdb_database final : public database {
+public:
+  explicit rocksdb_database(rocksdb::DB* db) : db_{db} {}
+
+  result<std::optional<std::string>> get(const std::string& key) const override {
+    std::string value;
+    const auto status = db_->Get({}, key, &value);
+    if (status.IsNotFound())
+      return std::nullopt;
+    if (!status.ok())
+      return fail_to("read the state", status);
+    return value;
+  }
+
+  result<void> scan(const std::string& prefix, order direction, const visitor& visit) const override {
+    // Keys are ASCII. With both bounds, an iterator skips no deleted keys outside the prefix.
+    const auto end = prefix + '\xff';
+    const rocksdb::Slice lower{prefix};
+    const rocksdb::Slice upper{end};
+    rocksdb::ReadOptions options;
+    options.iterate_lower_bound = &lower;
+    options.iterate_upper_bound = &upper;
+    const std::unique_ptr<rocksdb::Iterator> at{db_->NewIterator(options)};
+    const bool forward = direction == order::ascending;
+    forward ? at->SeekToFirst() : at->SeekToLast();
+    while (at->Valid() && visit(at->key().ToStringView().substr(prefix.size()), at->value().ToStringView()))
+      forward ? at->Next() : at->Prev();
+    if (!at->status().ok())
+      return fail_to("read the state", at->status());
+    return {};
+  }
+
+  result<void> write(const batch& changes) override {
+    rocksdb::WriteBatch all;
+    for (const auto& [key, value] : changes)
+      if (const auto status = value ? all.Put(key, *value) : all.Delete(key); !status.ok())
+        return fail_to("store the state", status);
+    rocksdb::WriteOptions options;
+    options.sync = true;
+    auto status = db_->Write(options, &all);
+    // After a full disk, RocksDB takes no write until it is told to resume.
+    if (!status.ok() && db_->Resume().ok())
+      status = db_->Write(options, &all);
+    if (!status.ok())
+      return fail_to("store the state", status);
+    return {};
+  }
+
+private:
+  std::unique_ptr<rocksdb::DB> db_;
+};
+
+} // namespace
+
+result<std::unique_ptr<database>> open_rocksdb(const std::string& directory) {
+  rocksdb::BlockBasedTableOptions tables;
+  tables.block_cache = rocksdb::NewLRUCache(8 << 20, 2);
+  // Each new request is looked up by an id that is absent.
+  tables.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+
+  rocksdb::Options options;
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(tables));
+  options.create_if_missing = true;
+  // Small, so that memory stays low and a restart has little of the log to replay.
+  options.write_buffer_size = 8 << 20;
+  options.max_open_files = 128;
+  options.max_file_opening_threads = 1;
+  options.max_manifest_file_size = 8 << 20;
+  options.manifest_preallocation_size = 64 << 10;
+  // The default would silently drop every write after a damaged one; this forgives only a torn last write.
+  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  options.info_log_level = rocksdb::WARN_LEVEL;
+  options.keep_log_file_num = 2;
+  options.stats_dump_period_sec = 0;
+  options.stats_persist_period_sec = 0;
+
+  rocksdb::DB* db = nullptr;
+  if (const auto status = rocksdb::DB::Open(options, directory, &db); !status.ok())
+    return fail_to("open the state in " + quote(directory), status);
+  return std::make_unique<rocksdb_database>(db);
+}
+
+} // namespace aloft::storage
