@@ -24,9 +24,12 @@ public:
     std::string agent;
     /// Told when a step's log has grown.
     std::function<void(const step_id&)> on_output;
+    /// A link fails when it has been silent for this long, while it opens or while calls wait.
+    duration silence_limit = 30s;
   };
 
   explicit node_links(dependencies needs);
+  /// Closes all links. Destroy it on the I/O thread, or once that has stopped.
   ~node_links();
 
   /// Succeeds once the node's agent has answered. `unsupported` means that it never will.

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/base/reflect.hpp"
+
+/// What the daemon and an agent say to each other. docs/agent.md shows the conversation.
+namespace aloft::protocol {
+
+/// Raised with any change to the messages. `hello` itself never changes, so that a mismatch can be named.
+constexpr std::uint32_t version = 1;
+
+/// Chosen by the daemon, and used once on a link. A message about a call that is over is ignored.
+using call_id = std::uint64_t;
+
+/// The most output or pack that one message carries, and so how long a call may keep the others waiting.
+constexpr size_t piece_bytes = 64 << 10;
+constexpr size_t max_lacking_hashes = 65536;
+
+/// The agent's first message. The daemon sends nothing before it has checked this.
+struct hello {
+  std::uint32_t version = 0;
+  std::string node;
+
+  bool operator==(const hello&) const = default;
+};
+ALOFT_FIELDS(hello, version, node)
+
+struct file_set {
+  std::string target;
+  std::string manifest;
+
+  bool operator==(const file_set&) const = default;
+};
+ALOFT_FIELDS(file_set, target, manifest)
+
+struct variable {
+  std::string name;
+  std::string value;
+
+  bool operator==(const variable&) const = default;
+};
+ALOFT_FIELDS(variable, name, value)
+
+/// Starts a step unless it ever was, and follows it. The call ends with `ended` or `refused`.
+struct run {
+  call_id call = 0;
+  /// Letters, digits and `-`.
+  std::string step;
+  bool is_setup = false;
+  std::vector<file_set> files;
+  std::optional<std::string> script;
+  std::vector<variable> environment;
+  /// Where output is to resume; nothing if none is wanted.
+  std::optional<std::uint64_t> offset;
+
+  bool operator==(const run&) const = default;
+};
+ALOFT_FIELDS(run, call, step, is_setup, files, script, environment, offset)
+
+/// What the node needs before the step can start. The answer is a `pack`, or `abandon`.
+struct lacking {
+  call_id call = 0;
+  std::vector<std::string> hashes;
+
+  bool operator==(const lacking&) const = default;
+};
+ALOFT_FIELDS(lacking, call, hashes)
+
+/// The next piece of a pack; no bytes are its end.
+struct pack {
+  call_id call = 0;
+  std::string bytes;
+
+  bool operator==(const pack&) const = default;
+};
+ALOFT_FIELDS(pack, call, bytes)
+
+/// The step's files cannot be had, so it ends for good, unless it has started after all.
+struct abandon {
+  call_id call = 0;
+  std::string reason;
+
+  bool operator==(const abandon&) const = default;
+};
+ALOFT_FIELDS(abandon, call, reason)
+
+struct started {
+  call_id call = 0;
+
+  bool operator==(const started&) const = default;
+};
+ALOFT_FIELDS(started, call)
+
+struct output {
+  call_id call = 0;
+  std::uint64_t offset = 0;
+  std::string bytes;
+
+  bool operator==(const output&) const = default;
+};
+ALOFT_FIELDS(output, call, offset, bytes)
+
+/// No more of the call's output is wanted.
+struct mute {
+  call_id call = 0;
+
+  bool operator==(const mute&) const = default;
+};
+ALOFT_FIELDS(mute, call)
+
+/// Follows the last of the step's output.
+struct ended {
+  call_id call = 0;
+  std::optional<std::uint8_t> exit_code;
+  std::string reason;
+
+  bool operator==(const ended&) const = default;
+};
+ALOFT_FIELDS(ended, call, exit_code, reason)
+
+/// A call of its own, which ends with `accepted` or `refused`.
+struct cancel {
+  call_id call = 0;
+  std::string step;
+  std::uint32_t grace_seconds = 0;
+
+  bool operator==(const cancel&) const = default;
+};
+ALOFT_FIELDS(cancel, call, step, grace_seconds)
+
+struct accepted {
+  call_id call = 0;
+
+  bool operator==(const accepted&) const = default;
+};
+ALOFT_FIELDS(accepted, call)
+
+/// The agent cannot serve the call. This says nothing about the step.
+struct refused {
+  call_id call = 0;
+  std::string reason;
+
+  bool operator==(const refused&) const = default;
+};
+ALOFT_FIELDS(refused, call, reason)
+
+/// The daemon sends it to a silent agent, which sends it back.
+struct heartbeat {
+  bool operator==(const heartbeat&) const = default;
+};
+ALOFT_FIELDS(heartbeat)
+
+/// A message's place in its list is its kind on the wire.
+using to_agent = std::variant<heartbeat, run, pack, abandon, mute, cancel>;
+using to_daemon = std::variant<hello, heartbeat, lacking, started, output, ended, accepted, refused>;
+
+} // namespace aloft::protocol

@@ -1,0 +1,150 @@
+#include "link/node_links.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
+#include "link/connection.hpp"
+#include "link/step_files.hpp"
+
+namespace aloft::link {
+namespace {
+
+using call = connection::call;
+
+constexpr std::chrono::seconds longest_grace = 24h * 365;
+
+std::string name_on_node(const step_id& id) {
+  return fmt::format("{}-{}-{}-{}", id.cluster.text, id.job, name_of(id.stage), id.rank);
+}
+
+/// Takes the step's script and variables, which a waiting call need not hold.
+std::string run_frame(const call& waiting, step& work) {
+  protocol::run order{.call = waiting.id(),
+                      .step = name_on_node(work.id),
+                      .is_setup = work.id.stage == stage::setup,
+                      .script = std::exchange(work.script, {})};
+  for (const auto& files : work.files)
+    order.files.push_back({files.target, files.manifest});
+  for (auto& [name, value] : std::exchange(work.environment, {}))
+    order.environment.push_back({name, std::move(value)});
+  if (!waiting.muted)
+    order.offset = waiting.offset;
+  return protocol::encode(std::move(order));
+}
+
+awaitable<result<void>> send_pack(io::event_loop& loop, call& waiting, step_files& files,
+                                  std::vector<std::string> hashes) {
+  ALOFT_CO_LET(source, co_await loop.offload([&] { return files.pack_of(std::move(hashes)); }));
+  // A cancel ends the call in the middle of its pack.
+  while (!waiting.outcome) {
+    ALOFT_CO_LET(piece, co_await loop.offload([&] { return source->read(protocol::piece_bytes); }));
+    const bool is_end = piece.empty();
+    waiting.link().send(protocol::encode(protocol::pack{waiting.id(), std::move(piece)}));
+    if (is_end)
+      break;
+    co_await waiting.link().flush();
+  }
+  co_return result<void>{};
+}
+
+/// Serves the call until it has an outcome.
+awaitable<void> follow(const node_links::dependencies& needs, call& waiting, const step& work,
+                       std::function<void()> on_started) {
+  step_files files{needs.uploads, work};
+  while (true) {
+    if (waiting.started && on_started)
+      std::exchange(on_started, {})();
+    if (waiting.outcome)
+      co_return;
+    if (!waiting.lacking) {
+      co_await waiting.changed.wait();
+      continue;
+    }
+    const auto sent = co_await send_pack(needs.loop, waiting, files, *std::exchange(waiting.lacking, {}));
+    if (sent)
+      continue;
+    const auto& why = sent.error();
+    // The node has the last word, since another call may have started the step meanwhile.
+    if (why.code == ec::not_found || why.code == ec::invalid || why.code == ec::unsupported)
+      waiting.link().send(protocol::encode(
+          protocol::abandon{waiting.id(), "the daemon has lost the job's files: " + why.message}));
+    else
+      waiting.link().close({ec::unavailable, "cannot send a job's files: " + why.message, why.hint});
+  }
+}
+
+} // namespace
+
+class node_links::impl {
+public:
+  explicit impl(dependencies needs) : context{new link_context{std::move(needs)}} {}
+
+  ~impl() {
+    for (const auto& [node, link] : std::exchange(links, {}))
+      link->close({ec::unavailable, "the daemon is stopping"});
+  }
+
+  std::shared_ptr<connection> link_to(const node_ref& node) {
+    if (const auto found = links.find(node); found != links.end())
+      return found->second;
+    auto link = std::make_shared<connection>(context, node);
+    links.emplace(node, link);
+    link->open([this, node] { links.erase(node); });
+    return link;
+  }
+
+  std::shared_ptr<link_context> context;
+  /// Only those that are open, or being opened.
+  std::map<node_ref, std::shared_ptr<connection>> links;
+};
+
+node_links::node_links(dependencies needs) : impl_{std::make_unique<impl>(std::move(needs))} {}
+
+node_links::~node_links() = default;
+
+awaitable<result<void>> node_links::attach(node_ref node) {
+  const call waiting{impl_->link_to(node)};
+  co_return co_await waiting.link().ready();
+}
+
+awaitable<result<step_end>> node_links::run(node_ref node, step work, std::function<void()> on_started) {
+  const auto context = impl_->context;
+  auto& needs = context->needs;
+  call waiting{impl_->link_to(node)};
+  ALOFT_CO_TRY(co_await waiting.link().ready());
+
+  // Should another call be appending to this log, the store drops what it has already.
+  ALOFT_CO_LET(logged, co_await needs.loop.offload([&] { return needs.logs.end(work.id); }));
+  waiting.log = work.id;
+  waiting.offset = logged.size_bytes;
+  waiting.muted = logged.full;
+  auto frame = run_frame(waiting, work);
+  if (constexpr auto limit = protocol::max_frame_bytes<protocol::to_agent>; frame.size() > limit)
+    co_return step_end{.reason = fmt::format("the script and its variables exceed {} MiB", limit >> 20)};
+  waiting.link().send(std::move(frame));
+
+  co_await follow(needs, waiting, work, std::move(on_started));
+  if (*waiting.outcome)
+    ALOFT_CO_TRY(co_await needs.loop.offload([&] { return needs.logs.sync(work.id); }));
+  co_return *waiting.outcome;
+}
+
+awaitable<result<void>> node_links::cancel(node_ref node, step_id which, std::chrono::seconds grace) {
+  call waiting{impl_->link_to(node)};
+  ALOFT_CO_TRY(co_await waiting.link().ready());
+  const auto seconds = static_cast<std::uint32_t>(std::clamp(grace, 0s, longest_grace).count());
+  waiting.link().send(protocol::encode(protocol::cancel{waiting.id(), name_on_node(which), seconds}));
+  while (!waiting.outcome)
+    co_await waiting.changed.wait();
+  ALOFT_CO_TRY(*waiting.outcome);
+  co_return result<void>{};
+}
+
+void node_links::close(const node_ref& node) {
+  if (const auto found = impl_->links.find(node); found != impl_->links.end())
+    found->second->close({ec::unavailable, fmt::format("the link to {} was closed", quote(node.name))});
+}
+
+} // namespace aloft::link
