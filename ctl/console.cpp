@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <set>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <fmt/core.h>
@@ -42,6 +43,14 @@ bool is_terminal(int fd) {
     return std::array<bool, 3>{false, capable && ::isatty(1) != 0, capable && ::isatty(2) != 0};
   }();
   return terminals.at(fd);
+}
+
+/// As on a terminal, or after `2>&1`.
+bool shares_file_with_messages(int fd) {
+  struct stat own{};
+  struct stat messages{};
+  return ::fstat(fd, &own) == 0 && ::fstat(STDERR_FILENO, &messages) == 0 && own.st_dev == messages.st_dev &&
+         own.st_ino == messages.st_ino;
 }
 
 /// Unlike os::write_all, waits on a descriptor that another program has made non-blocking.
@@ -134,7 +143,7 @@ void print(std::string_view bytes) {
     report(os::fail_with_errno("write the output").error());
     ::_exit(1);
   }
-  screen.line_open = !bytes.ends_with('\n') && is_terminal(screen.results_fd) && is_terminal(STDERR_FILENO);
+  screen.line_open = !bytes.ends_with('\n') && shares_file_with_messages(screen.results_fd);
 }
 
 results_diverted::results_diverted() {

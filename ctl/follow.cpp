@@ -113,6 +113,8 @@ std::string describe(const api::job& job) {
     }
   }();
   auto text = fmt::format("job {} {}", job.id, state);
+  if (job.state == job_state::cancelled && job.reason.value_or("").starts_with("cancelled "))
+    return fmt::format("job {} was {}", job.id, *job.reason);
   if (job.reason)
     return text + ": " + *job.reason;
   if (job.exit_code.value_or(0) != 0 && job.state != job_state::cancelled)
