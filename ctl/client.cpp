@@ -146,6 +146,8 @@ result<void> client::persist(const std::function<result<void>()>& attempt) {
 
 result<std::string> client::call(const http::request& message) {
   std::string body;
+  // Pages cost nothing until they are touched, whereas a growing string touches twice as many.
+  body.reserve(size_t{1} << 20);
   const http::sink collect = [&](std::string_view bytes) {
     body += bytes;
     return result<void>{};

@@ -113,7 +113,7 @@ outcome status(const arguments& given) {
   const auto target = clusters_target(given.has("all-users"), given.has("refresh"));
   if (given.wants_json() && given.words.empty()) {
     ALOFT_LET(json, daemon.call({"GET", target}));
-    print(json.ends_with('\n') ? json : json + '\n');
+    print(json += '\n');
     return done;
   }
   ALOFT_LET(selection, select_clusters(daemon, target, given.words));

@@ -28,44 +28,52 @@ colour colour_of_state(std::string_view state) {
 
 } // namespace
 
-table::table(std::vector<column> columns) : columns_{std::move(columns)} {
-  for (const auto& each : columns_)
-    cells_.emplace_back(each.title);
+table::table(std::vector<column> columns) : columns_{std::move(columns)}, widths_(columns_.size()) {
+  for (size_t i = 0; i < columns_.size(); ++i)
+    add_cell(i, columns_[i].title);
+}
+
+void table::add_cell(size_t position, std::string_view text) {
+  if (columns_[position].shown == column::never)
+    return;
+  const size_t start = cells_.size();
+  if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }))
+    cells_ += text;
+  else
+    cells_ += printable(text);
+  widths_[position] = std::max(widths_[position], count_characters(std::string_view{cells_}.substr(start)));
+  cells_ += '\n';
 }
 
 void table::add_row(std::initializer_list<std::string_view> cells) {
   ensure(cells.size() == columns_.size(), "a row has a cell for each column");
-  auto own = columns_.begin();
-  for (const auto cell : cells) {
-    const bool hidden = own->shown == column::never;
-    cells_.push_back(hidden || cell.empty() ? "-" : printable(cell));
-    if (own->shown == column::if_filled && !cell.empty())
-      own->shown = column::always;
-    ++own;
+  for (size_t i = 0; const auto cell : cells) {
+    if (columns_[i].shown == column::if_filled && !cell.empty())
+      columns_[i].shown = column::always;
+    add_cell(i++, cell.empty() ? "-" : cell);
   }
 }
 
 std::string table::render(bool with_colour) const {
-  const size_t count = columns_.size();
-  std::vector<size_t> widths(count);
-  for (size_t i = 0; i < cells_.size(); ++i)
-    widths[i % count] = std::max(widths[i % count], count_characters(cells_[i]));
-
   std::string out;
-  for (size_t row = 0; row < cells_.size(); row += count) {
+  out.reserve(2 * cells_.size());
+  for (std::string_view rest = cells_; !rest.empty(); out += '\n') {
+    const bool is_title = out.empty();
     size_t padding = 0;
-    for (size_t i = 0; i < count; ++i) {
-      if (columns_[i].shown != column::always)
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      if (columns_[i].shown == column::never)
         continue;
-      const auto& cell = cells_[row + i];
+      const auto cell = rest.substr(0, rest.find('\n'));
+      rest.remove_prefix(cell.size() + 1);
+      if (columns_[i].shown == column::if_filled)
+        continue;
       out.append(padding, ' ');
-      if (with_colour && (row == 0 || columns_[i].title == "STATE"))
-        out += painted(cell, row == 0 ? colour::bold : colour_of_state(cell));
+      if (with_colour && (is_title || columns_[i].title == "STATE"))
+        out += painted(cell, is_title ? colour::bold : colour_of_state(cell));
       else
         out += cell;
-      padding = widths[i] - count_characters(cell) + 2;
+      padding = widths_[i] - count_characters(cell) + 2;
     }
-    out += '\n';
   }
   return out;
 }

@@ -29,9 +29,13 @@ public:
   void print() const;
 
 private:
+  void add_cell(size_t position, std::string_view text);
+
   std::vector<column> columns_;
-  /// Row after row, starting with the titles.
-  std::vector<std::string> cells_;
+  std::vector<size_t> widths_;
+  /// Row after row, starting with the titles, and a newline after each cell. One string, because thousands
+  /// of small ones would be much of the time that `status` takes.
+  std::string cells_;
 };
 
 /// Shown if `wanted`, else never.
