@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent/manifest/node_files.hpp"
+
+namespace aloft::agent {
+
+/// The agent's directory, which holds all that it knows.
+struct node {
+  /// Absolute, and free of links, since it marks processes.
+  std::string root;
+
+  /// Makes the directory if it is missing.
+  static result<node> open(const std::string& root);
+
+  std::string steps() const { return root + "/steps"; }
+  /// Once this file exists, no step starts.
+  std::string drained() const { return root + "/drained"; }
+
+  /// $HOME if that can be written, else a directory of our own.
+  std::string home() const;
+  manifest::node_files files() const { return {root + "/files", home()}; }
+};
+
+} // namespace aloft::agent

@@ -1,0 +1,218 @@
+#include "agent/shell.hpp"
+
+#include <algorithm>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <fmt/core.h>
+
+#include "agent/exec.hpp"
+#include "agent/processes.hpp"
+#include "core/base/text.hpp"
+#include "os/files.hpp"
+
+namespace aloft::agent {
+namespace {
+
+/// Above the numbers that start-up files pick for themselves. The preamble spells them out.
+constexpr int output_number = 50;
+constexpr int report_number = 51;
+constexpr int preamble_number = 52;
+
+constexpr std::string_view default_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Linux's MAX_ARG_STRLEN.
+constexpr size_t max_variable_bytes = 128 << 10;
+
+/// The shell starts with its streams on /dev/null, where its complaints about having no terminal go, and so
+/// do the banners of start-up files. `\builtin` escapes the aliases and functions that those define.
+constexpr std::string_view before_variables = R"sh(
+if [[ -f {0} ]]; then . {0} 50>&- 51>&- 52>&-; fi
+\builtin set +euxvH +o history
+if ! \builtin declare -F conda; then
+  \builtin hash conda
+  for aloft_conda in "${{BASH_CMDS[conda]%/*}}/.." ~/miniconda3 /opt/conda; do
+    if [[ -f $aloft_conda/etc/profile.d/conda.sh ]]; then
+      \builtin . "$aloft_conda/etc/profile.d/conda.sh"
+      \builtin break
+    fi
+  done
+fi
+\builtin unset HISTFILE aloft_conda
+)sh";
+
+/// An interactive bash ignores SIGTERM unless it is trapped.
+constexpr std::string_view after_variables = R"sh(
+\builtin trap '\builtin exit 143' TERM
+\builtin cd -- {0} || \builtin exit
+\builtin printf {1} >&51
+\exec </dev/null >&50 2>&1 50>&- 51>&- 52>&-
+)sh";
+
+/// Bash switches job control back on after its start-up files, and `kill 0` would then miss most of the
+/// script's processes. It shares the first line so that the others keep their numbers.
+constexpr std::string_view script_prefix = "set +m; ";
+
+constexpr std::string_view sudo_for_root = R"sh(#!/bin/sh
+# Stands in for sudo where the user is root already.
+refuse() { echo "sudo: $1 needs the real sudo, which this node lacks" >&2; exit 1; }
+while [ $# -gt 0 ]; do
+  case $1 in
+    --) shift; break ;;
+    -u | -g | --user | --group) case $2 in root | '#0') shift ;; *) refuse "$1 $2" ;; esac ;;
+    -uroot | --user=root) ;;
+    -u* | -g* | --user=* | --group=*) refuse "$1" ;;
+    -p | --prompt) shift ;;
+    -i | -s | --login | --shell) [ $# -gt 1 ] || exec "${SHELL:-sh}" ;;
+    -*) ;;
+    *) break ;;
+  esac
+  shift
+done
+[ $# -eq 0 ] || exec env "$@"
+)sh";
+
+std::optional<std::string> find_program(std::string_view name, std::string_view path) {
+  for (const auto directory : split(path, ':'))
+    if (auto file = fmt::format("{}/{}", directory, name);
+        directory.starts_with('/') && ::access(file.c_str(), X_OK) == 0)
+      return file;
+  return std::nullopt;
+}
+
+bool is_shell_name(std::string_view name) {
+  return !is_digit(name.front()) &&
+         std::ranges::all_of(name, [](char c) { return is_letter_or_digit(c) || c == '_'; });
+}
+
+/// The variables that win over both the node's and those of start-up files.
+result<environment> step_variables(const worker_order& order) {
+  environment variables{{"PYTHONUNBUFFERED", "1"}};
+  for (const auto& [name, value] : order.work.environment) {
+    if (name.empty() || name.contains('=') || name.contains('\0'))
+      return fail(ec::invalid, fmt::format("{} cannot be the name of a variable", quote(name)));
+    if (value.contains('\0'))
+      return fail(ec::invalid, fmt::format("the variable {} holds a NUL byte", quote(name)));
+    if (name.size() + value.size() + 2 > max_variable_bytes)
+      return fail(ec::too_large,
+                  fmt::format("the variable {} is larger than the 128 KiB that Linux allows", quote(name)));
+    variables[name] = value;
+  }
+  variables[std::string{step_marker}] = order.step.path();
+  return variables;
+}
+
+/// Returns the directory that holds it.
+result<std::string> provide_sudo(const node& here) {
+  auto directory = here.root + "/bin";
+  if (const auto file = directory + "/sudo"; !os::exists(file)) {
+    ALOFT_TRY(os::make_directories(directory));
+    ALOFT_TRY(os::replace_file(file, sudo_for_root, os::durability::cached, 0755));
+  }
+  return directory;
+}
+
+struct shell_setting {
+  std::string home;
+  std::string workdir;
+  environment own_variables;
+  /// Goes last on PATH, so that a real sudo wins once it is installed. Empty if it is not needed.
+  std::string sudo_directory;
+  bool hides_gpus = false;
+};
+
+std::string preamble_for(const shell_setting& setting) {
+  auto text = fmt::format(before_variables, shell_quote(setting.home + "/.bashrc"));
+  if (!setting.sudo_directory.empty())
+    text += fmt::format("[[ $PATH == *:{0}* ]] || PATH+=:{0}\n", shell_quote(setting.sudo_directory));
+  for (const auto& [name, value] : setting.own_variables)
+    if (is_shell_name(name))
+      text += fmt::format("\\builtin export {}={}\n", name, shell_quote(value));
+  if (setting.hides_gpus)
+    text += "\\builtin unset CUDA_VISIBLE_DEVICES\n";
+  return text + fmt::format(after_variables, shell_quote(setting.workdir), report::script_started);
+}
+
+environment all_variables(const shell_setting& setting, const std::string& path) {
+  auto variables = own_environment();
+  variables["HOME"] = setting.home;
+  variables["PWD"] = setting.workdir;
+  variables["PATH"] = setting.sudo_directory.empty() ? path : path + ':' + setting.sudo_directory;
+  for (const auto& [name, value] : setting.own_variables)
+    variables[name] = value;
+  if (setting.hides_gpus)
+    variables.erase("CUDA_VISIBLE_DEVICES");
+  return variables;
+}
+
+void tell(char news) {
+  (void)os::write_all(report_number, {&news, 1});
+}
+
+/// Returns only if it fails.
+result<void> run_script(const worker_order& order) {
+  ALOFT_LET(own_variables, step_variables(order));
+  const auto home = order.here.home();
+  shell_setting setting{home, home + "/sky_workdir", std::move(own_variables), {}, order.work.is_setup};
+  ALOFT_TRY(os::make_directories(setting.workdir, 0777));
+  if (::chdir(setting.workdir.c_str()) != 0)
+    return os::fail_with_errno("enter", setting.workdir);
+
+  const char* inherited_path = ::getenv("PATH");
+  const std::string path{inherited_path != nullptr ? inherited_path : default_path};
+  if (::geteuid() == 0 && !find_program("sudo", path)) {
+    ALOFT_LET(directory, provide_sudo(order.here));
+    setting.sudo_directory = directory;
+  }
+  const auto variables = all_variables(setting, path);
+  const auto bash = find_program("bash", path);
+  const bool interactive = bash && order.is_first_try;
+  const auto script = order.step.script();
+  ALOFT_TRY(os::replace_file(script, std::string{interactive ? script_prefix : ""} + *order.work.script,
+                             os::durability::cached));
+  os::raise_open_file_limit();
+
+  if (interactive) {
+    ALOFT_LET(preamble, memory_file(preamble_for(setting)));
+    arrange_descriptors({{output_number, output_number},
+                         {report_number, report_number},
+                         {preamble.release(), preamble_number}});
+    const auto rcfile = fmt::format("/proc/self/fd/{}", preamble_number);
+    return fail(exec(*bash, {"bash", "--noediting", "--rcfile", rcfile, "-i", script}, variables));
+  }
+  const auto shell = bash ? *bash : find_program("sh", path).value_or("/bin/sh");
+  arrange_descriptors(
+      {{output_number, STDOUT_FILENO}, {output_number, STDERR_FILENO}, {report_number, report_number}});
+  ::fcntl(report_number, F_SETFD, FD_CLOEXEC);
+  tell(report::script_started);
+  return fail(exec(shell, {bash ? "bash" : "sh", script}, variables));
+}
+
+result<void> work(const worker_order& order) {
+  if (order.is_first_try) {
+    // Or a power cut could undo the claim, and the step would run twice.
+    ALOFT_TRY(os::sync_path(order.here.steps()));
+    for (const auto& files : order.work.files)
+      if (const auto laid = order.here.files().lay(files.manifest, files.target); !laid) {
+        const auto& why = laid.error();
+        return fail(why.code, fmt::format("cannot lay the files of {}: {}{}{}", quote(files.target),
+                                          why.message, why.hint.empty() ? "" : "; ", why.hint));
+      }
+  }
+  tell(report::files_laid);
+  return order.work.script ? run_script(order) : result<void>{};
+}
+
+} // namespace
+
+void become_worker(const worker_order& order) {
+  ::setsid();
+  arrange_descriptors({{order.output, output_number}, {order.report, report_number}});
+  reset_signals();
+  const auto outcome = work(order);
+  if (!outcome)
+    (void)os::write_all(report_number, report::failed + outcome.error().message.substr(0, 2000));
+  ::_exit(outcome ? 0 : 1);
+}
+
+} // namespace aloft::agent
