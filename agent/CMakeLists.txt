@@ -8,6 +8,9 @@ target_link_libraries(aloft-agent PRIVATE aloft_agent)
 # It is copied into every pod, whatever that has for a C library. The sanitizers need a dynamic program.
 if(NOT ALOFT_SANITIZE)
   target_link_options(aloft-agent PRIVATE -static -s)
+  # A copy of fmt that knows no std::locale, which would be a third of the program.
+  target_sources(aloft-agent PRIVATE ${PROJECT_SOURCE_DIR}/core/base/fmt_library.cpp)
+  target_compile_definitions(aloft-agent PRIVATE "FMT_STATIC_THOUSANDS_SEPARATOR=','")
 endif()
 install(TARGETS aloft-agent)
 

@@ -138,7 +138,7 @@ private:
     // There is nothing to save yet, and a bash that is still starting would ignore SIGTERM and go on.
     if (!state_.script_started)
       grace = 0s;
-    if (!kill_at_)
+    else if (!kill_at_)
       signal_descendants(SIGTERM);
     kill_at_ = std::min(kill_at_.value_or(clock::time_point::max()), clock::now() + grace);
     settle_at_.reset();
