@@ -11,7 +11,7 @@ namespace {
 
 std::string describe(std::string_view subject, std::string_view state,
                      const std::optional<std::string>& reason) {
-  return fmt::format("{} is {}{}", subject, state, reason ? ": " + *reason : "");
+  return fmt::format("{}: {}{}", subject, state, reason ? " (" + *reason + ")" : "");
 }
 
 /// Decides, stores, then acts. While a write is under way, events only change `current`, so a burst of
@@ -23,7 +23,8 @@ struct cluster_shell {
   struct outcome {
     std::vector<effect> effects;
     messages::published update;
-    std::vector<std::string> job_lines;
+    /// For the log: the request that submitted each job that changed, and the change.
+    std::vector<std::pair<request_id, std::string>> job_lines;
   };
 
   cluster_actor::pointer self = nullptr;
@@ -93,12 +94,13 @@ struct cluster_shell {
     return changed;
   }
 
-  std::vector<std::string> changed_jobs() const {
-    std::vector<std::string> lines;
+  std::vector<std::pair<request_id, std::string>> changed_jobs() const {
+    std::vector<std::pair<request_id, std::string>> lines;
     for (const auto& [id, job] : current.jobs)
       if (const auto before = stored.jobs.find(id);
           before == stored.jobs.end() || before->second.record.state != job.record.state)
-        lines.push_back(describe(fmt::format("job {}", id), name_of(job.record.state), job.record.reason));
+        lines.emplace_back(job.record.request,
+                           describe(fmt::format("job {}", id), name_of(job.record.state), job.record.reason));
     return lines;
   }
 
@@ -114,16 +116,16 @@ struct cluster_shell {
     const auto& requests = done.update.requests;
     const auto cause = requests.empty() ? "" : requests.front().view.id.text;
     if (done.update.is_gone)
-      log(severity::info, view.name, cause, "the cluster is gone");
+      log(severity::info, view.name, cause, "cluster: gone");
     else if (!last_summary || last_summary->view.state != view.state ||
              last_summary->view.reason != view.reason)
-      log(severity::info, view.name, cause, describe("the cluster", name_of(view.state), view.reason));
-    for (const auto& line : done.job_lines)
-      log(severity::info, view.name, cause, line);
+      log(severity::info, view.name, cause, describe("cluster", name_of(view.state), view.reason));
+    for (const auto& [request, line] : done.job_lines)
+      log(severity::info, view.name, request.text, line);
     for (const auto& [request, uid, awaited] : requests)
       if (is_over(request.state))
         log(severity::info, view.name, request.id.text,
-            describe(fmt::format("{}'s {}", request.user, name_of(request.kind)), name_of(request.state),
+            describe(fmt::format("{} by {}", name_of(request.kind), request.user), name_of(request.state),
                      request.reason));
   }
 

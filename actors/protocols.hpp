@@ -53,7 +53,8 @@ struct caf::allowed_unsafe_message_type<Message> : std::true_type {};
 namespace aloft::actors {
 
 using store_actor = caf::typed_actor<
-    /// Stores a batch, together with any others that wait. It tries until that works.
+    /// Stores a batch, together with any others that wait. It waits out a full disk; any other
+    /// failure ends it, and with it the daemon.
     caf::reacts_to<messages::commit>,
     /// The write under way has ended.
     caf::reacts_to<messages::written>, caf::reacts_to<messages::check_health>,

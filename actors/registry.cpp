@@ -129,8 +129,8 @@ struct registry_shell {
       return;
     const auto& order = *waiting.mapped().order;
     log(severity::info, order.cluster_name, id.text,
-        fmt::format("{}'s {} is {}", order.by.who.name, name_of(order.kind()),
-                    outcome ? "accepted" : "refused: " + outcome.error().message));
+        fmt::format("{} by {}: {}", name_of(order.kind()), order.by.who.name,
+                    outcome ? "accepted" : "refused (" + outcome.error().message + ")"));
     for (const auto& answer : waiting.mapped().answers)
       answer(outcome);
   }

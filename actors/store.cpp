@@ -45,6 +45,8 @@ struct store_state {
   }
 
   void written(const result<void>& outcome) {
+    if (!outcome && outcome.error().code != ec::no_space)
+      throw std::runtime_error{outcome.error().message};
     if (!outcome) {
       last_failure = outcome.error();
       log(severity::error, "", "", last_failure.message + "; nothing moves until the write succeeds");

@@ -75,6 +75,8 @@ result<api::job> show_log(client& daemon, log_query query) {
     if (event.job) {
       job = std::move(*event.job);
       query.job = job.id;
+      // Where the tail began is known by now. Counting it anew after a cut would skip lines.
+      query.tail.reset();
       offer_way_back(query);
       if (job.state == job_state::pending && job.reason && query.follow)
         show_progress(describe(job));

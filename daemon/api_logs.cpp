@@ -54,6 +54,14 @@ public:
     return {};
   }
 
+  /// Empty pieces that say where each log begins, so that a client can resume without `tail`.
+  api_reply send_offsets() {
+    for (const auto which : {stage::setup, stage::run})
+      for (size_t rank = 0; rank < steps_of(found_.job, which).size(); ++rank)
+        ALOFT_CO_TRY(co_await send_piece(which, rank, ""));
+    co_return result<void>{};
+  }
+
   api_reply send(bool follow) {
     bulletin::subscription changes{call_.daemon.changes, found_.cluster};
     ALOFT_CO_TRY(co_await send_job(false));
@@ -101,6 +109,13 @@ private:
     co_return result<void>{};
   }
 
+  api_reply send_piece(stage which, size_t rank, std::string data) {
+    auto& at = cursors_[id_of(which, rank)];
+    const auto offset = static_cast<std::int64_t>(std::exchange(at.offset, at.offset + data.size()));
+    const auto ranks = static_cast<int>(steps_of(found_.job, which).size());
+    return send_event({.output = api::output{which, static_cast<int>(rank), ranks, offset, std::move(data)}});
+  }
+
   /// One piece of each rank that has any, so that none drowns the others. False if there was none.
   awaitable<result<bool>> send_pieces(stage which) {
     const auto& steps = steps_of(found_.job, which);
@@ -116,10 +131,7 @@ private:
           at.limit = at.offset;
         continue;
       }
-      const auto offset = static_cast<std::int64_t>(std::exchange(at.offset, at.offset + data.size()));
-      ALOFT_CO_TRY(co_await send_event(
-          {.output = api::output{which, static_cast<int>(rank), static_cast<int>(steps.size()), offset,
-                                 std::move(data)}}));
+      ALOFT_CO_TRY(co_await send_piece(which, rank, std::move(data)));
       sent = true;
     }
     co_return sent;
@@ -143,6 +155,8 @@ api_reply get_logs(api_call& call) {
     ALOFT_CO_TRY(logs.resume_at(from));
   if (!follow)
     ALOFT_CO_TRY(logs.stop_at_present());
+  if (tail)
+    ALOFT_CO_TRY(co_await logs.send_offsets());
   co_return co_await logs.send(follow);
 }
 

@@ -99,7 +99,8 @@ result<systemd::listener> listen_in(const os::home& home) {
 
 result<void> run() {
   ALOFT_LET(home, os::home::locate());
-  ALOFT_LET(lock, lock_home(home));
+  const auto lock = lock_home(home);
+  ALOFT_TRY(lock);
   ALOFT_LET(own_config, read_config(home));
   ALOFT_LET(settings, load_config(own_config));
   start_logging(settings.daemon.log_level);

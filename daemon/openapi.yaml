@@ -207,7 +207,9 @@ paths:
         - $ref: "#/components/parameters/Follow"
         - name: tail
           in: query
-          description: Begin with this many of each rank's last lines.
+          description: |
+            Begin with this many of each rank's last lines. Ahead of the job, an empty piece of each script's
+            output then says where that is, so resume with `from` and without `tail`.
           schema: {type: integer, minimum: 0}
         - name: from
           in: query

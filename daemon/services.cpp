@@ -55,7 +55,8 @@ services::services(os::home where, std::string socket, daemon_settings configure
             .changed = [this](const cluster_id& id) { loop.post([this, id] { changes.announce(id); }); },
             .broken =
                 [this](const std::string& cause) {
-                  actors::log(actors::severity::error, "", "", "stopping after an internal error: " + cause);
+                  actors::log(actors::severity::error, "", "",
+                              "stopping, to start afresh from what is stored: " + cause);
                   loop.post([this] {
                     exit_code = 1;
                     loop.stop();

@@ -31,7 +31,8 @@ public:
   using visitor = std::function<bool(std::string_view rest_of_key, std::string_view value)>;
   virtual result<void> scan(const std::string& prefix, order direction, const visitor& visit) const = 0;
 
-  /// Applies all of the changes or none, and returns once they would survive a power cut.
+  /// Applies all of the changes or none, and returns once they would survive a power cut. After
+  /// `no_space` it may be tried again; after any other failure the database must be opened anew.
   virtual result<void> write(const batch& changes) = 0;
 };
 

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <fmt/core.h>
 #include <rocksdb/cache.h>
 #include <rocksdb/db.h>
@@ -5,21 +8,39 @@
 #include <rocksdb/table.h>
 
 #include "core/base/text.hpp"
+#include "os/files.hpp"
 #include "storage/database.hpp"
 
 namespace aloft::storage {
 namespace {
 
+constexpr std::uint64_t mib = 1 << 20;
+constexpr std::uint64_t ballast_bytes = 8 * mib;
+
 std::unexpected<failure> fail_to(std::string_view action, const rocksdb::Status& status) {
-  auto message = fmt::format("cannot {}: {}", action, status.ToString());
-  if (status.IsNoSpace())
-    return fail(ec::no_space, std::move(message), "free some space on the disk of aloft's home");
-  return fail(ec::failed, std::move(message));
+  return fail(ec::failed, fmt::format("cannot {}: {}", action, status.ToString()),
+              status.IsNoSpace() ? "free some space on that disk" : "");
+}
+
+/// RocksDB cannot carry on after a write that met a full disk, so it is given none that might. A file of
+/// ballast is deleted when others have filled the disk, which leaves room to take clusters down.
+result<void> make_room(const std::string& directory, std::uint64_t bytes) {
+  const auto ballast = directory + "/ballast";
+  ALOFT_LET(free, os::free_bytes(directory));
+  if (free >= 8 * ballast_bytes + bytes && !os::exists(ballast))
+    if (const auto file = os::open_file(ballast, O_WRONLY | O_CREAT))
+      ::fallocate(file->get(), 0, 0, ballast_bytes);
+  if (free >= bytes + mib)
+    return {};
+  if (::unlink(ballast.c_str()) == 0)
+    return make_room(directory, bytes);
+  return fail(ec::no_space, fmt::format("cannot store the state: the disk of {} is full", quote(directory)),
+              "free some space; nothing is lost");
 }
 
 class rocksdb_database final : public database {
 public:
-  explicit rocksdb_database(rocksdb::DB* db) : db_{db} {}
+  rocksdb_database(rocksdb::DB* db, std::string directory) : db_{db}, directory_{std::move(directory)} {}
 
   result<std::optional<std::string>> get(const std::string& key) const override {
     std::string value;
@@ -56,17 +77,15 @@ public:
         return fail_to("store the state", status);
     rocksdb::WriteOptions options;
     options.sync = true;
-    auto status = db_->Write(options, &all);
-    // After a full disk, RocksDB takes no write until it is told to resume.
-    if (!status.ok() && db_->Resume().ok())
-      status = db_->Write(options, &all);
-    if (!status.ok())
+    ALOFT_TRY(make_room(directory_, all.GetDataSize()));
+    if (const auto status = db_->Write(options, &all); !status.ok())
       return fail_to("store the state", status);
     return {};
   }
 
 private:
   std::unique_ptr<rocksdb::DB> db_;
+  std::string directory_;
 };
 
 } // namespace
@@ -93,10 +112,12 @@ result<std::unique_ptr<database>> open_rocksdb(const std::string& directory) {
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
 
+  ALOFT_TRY(os::make_directories(directory));
+  ALOFT_TRY(make_room(directory, 0));
   rocksdb::DB* db = nullptr;
   if (const auto status = rocksdb::DB::Open(options, directory, &db); !status.ok())
     return fail_to("open the state in " + quote(directory), status);
-  return std::make_unique<rocksdb_database>(db);
+  return std::make_unique<rocksdb_database>(db, directory);
 }
 
 } // namespace aloft::storage

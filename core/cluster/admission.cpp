@@ -69,6 +69,7 @@ void queue_job(cluster& state, request_record& request, const job_request& wante
     return;
   job_record queued{.id = listed ? ++record.listed_jobs : -++record.unlisted_jobs,
                     .order = record.listed_jobs + record.unlisted_jobs,
+                    .request = request.view.id,
                     .name = wanted.name,
                     .submitter = by,
                     .priority = wanted.alternatives.at(0).priority,

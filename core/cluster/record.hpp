@@ -141,6 +141,7 @@ struct job_record {
   job_id id = 0;
   /// Its place among all of the cluster's submissions.
   std::int64_t order = 0;
+  request_id request;
   std::optional<std::string> name;
   user submitter;
   int priority = 0;
@@ -165,8 +166,8 @@ struct job_record {
 
   bool operator==(const job_record&) const = default;
 };
-ALOFT_FIELDS(job_record, id, order, name, submitter, priority, num_nodes, demands, state, reason, exit_code,
-             submitted_at, started_at, ended_at, verdict, placements, setup_steps, run_steps)
+ALOFT_FIELDS(job_record, id, order, request, name, submitter, priority, num_nodes, demands, state, reason,
+             exit_code, submitted_at, started_at, ended_at, verdict, placements, setup_steps, run_steps)
 
 /// What a job runs. It never changes, is stored encrypted, and is deleted when the job ends.
 struct job_work {
