@@ -1,0 +1,101 @@
+#pragma once
+
+#include <set>
+
+#include "actors/environment.hpp"
+#include "simulation/timeline.hpp"
+
+namespace aloft::testing {
+
+/// A provider and its nodes' agents, as badly behaved as their contracts allow.
+///
+/// A script is `SECONDS CODE`: it runs for that long, and exits with that code.
+class faulty_cloud final : public actors::provider_calls, public actors::node_calls {
+public:
+  /// A create that goes unanswered lands within this time, if at all.
+  static constexpr std::chrono::seconds settling_time = 20s;
+
+  struct process {
+    bool is_over = false;
+    step_end end;
+    std::vector<std::string> gpus;
+    std::vector<std::function<void()>> on_end;
+  };
+
+  struct machine {
+    instance seen;
+    account where;
+    bool is_ending = false;
+    std::map<step_id, process> processes;
+  };
+
+  explicit faulty_cloud(timeline& time) : time_{time} {}
+
+  /// How likely each call is to go wrong in each of its ways.
+  double fault_rate = 0;
+  bool has_watch = true;
+  /// Accounts, by name, where nodes stay queued, where no call is answered, and where all calls fail.
+  std::set<std::string> full;
+  std::set<std::string> hanging;
+  std::set<std::string> down;
+  bool links_are_cut = false;
+  bool drop_next_create_reply = false;
+  bool agent_is_unsupported = false;
+  /// Throws into the cluster's actor, as a bug would.
+  int attaches_that_throw = 0;
+  /// Set while a crashed daemon is wound up: its calls go nowhere.
+  bool is_deaf = false;
+  /// Told of each create as it is sent.
+  std::function<void(const create_request&)> on_create;
+
+  std::map<std::string, machine> machines;
+  int listings = 0;
+  /// How often each step's script was started, on whichever machine.
+  std::map<step_id, int> starts;
+  std::map<step_id, step> started_with;
+  /// Broken promises, such as a GPU that two jobs hold.
+  std::vector<std::string> violations;
+
+  void add_machine(const std::string& name, const create_token& token, const account& where);
+  void preempt(const std::string& name, const std::string& reason);
+  /// The daemon's watches and calls are gone.
+  void daemon_died() { watches_.clear(); }
+
+  void create(create_request request, actors::callback<create_outcome> answer) override;
+  void list(account where, actors::callback<result<std::vector<instance>>> answer) override;
+  void terminate(node_ref node, actors::callback<result<deletion>> answer) override;
+  void watch(account where, actors::callback<std::vector<instance>, std::optional<timestamp>> report,
+             actors::callback<result<void>> ended) override;
+  void stop_watching(account where) override;
+
+  void attach(node_ref node, actors::callback<result<void>> answer) override;
+  void run(node_ref node, step work, actors::callback<> started,
+           actors::callback<result<step_end>> answer) override;
+  void cancel(node_ref node, step_id which, std::chrono::seconds grace,
+              actors::callback<result<void>> answer) override;
+  void close(node_ref) override {}
+
+private:
+  struct watcher {
+    actors::callback<std::vector<instance>, std::optional<timestamp>> report;
+    actors::callback<result<void>> ended;
+  };
+
+  bool faults() { return time_.chance(fault_rate); }
+  /// Runs `action` at the other end a moment later, even if the daemon has died by then.
+  template <class Outcome>
+  void call(actors::callback<Outcome> answer, std::function<void(actors::callback<Outcome>)> action);
+
+  create_outcome make(const create_request& request);
+  std::vector<instance> listing(const account& where) const;
+  void set_state(const std::string& name, instance_state state, const std::string& reason = "");
+  void end_watch(const account& where, const result<void>& outcome);
+  machine* reach(const std::string& name);
+  void start(const std::string& node, const step& work);
+  void end_process(const std::string& node, const step_id& which, step_end end);
+
+  timeline& time_;
+  std::map<account, watcher> watches_;
+};
+
+} // namespace aloft::testing

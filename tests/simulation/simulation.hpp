@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+
+#include "actors/control_plane.hpp"
+#include "simulation/faulty_cloud.hpp"
+#include "support/memory_database.hpp"
+
+namespace aloft::testing {
+
+struct task_shape {
+  int nodes = 1;
+  /// On each node, for the job and, at a launch, for the cluster.
+  int gpus = 0;
+  std::optional<std::string> setup;
+  std::optional<std::string> run = "1 0";
+  /// The accounts to try, in order.
+  std::vector<std::string> accounts = {"east"};
+  bool retry_until_up = false;
+};
+
+/// The real actors on one thread, with a virtual clock, a faulty cloud and a disk that a crash catches
+/// in mid-write. The same seed gives the same run.
+class simulation {
+public:
+  explicit simulation(std::uint64_t seed = 1);
+  ~simulation();
+
+  timeline time;
+  faulty_cloud cloud{time};
+  memory_database disk;
+  storage::records records;
+  /// Writes fail while it is set.
+  bool disk_is_full = false;
+  /// A broken disk, which says that a write is synced long before it is.
+  bool disk_lies = false;
+  int writes = 0;
+
+  /// Like aloftctl, these send their request again after each crash, until it is answered.
+  request_id launch(const std::string& name, const task_shape& task = {});
+  request_id exec(const std::string& name, const task_shape& task = {});
+  request_id cancel(const std::string& name, std::vector<job_id> jobs);
+  request_id down(const std::string& name, bool purge = false);
+  void resend(const request_id& id);
+
+  /// Delivers one message, or lets one thing happen. False if nothing is due by `limit`.
+  bool step(timestamp limit = timestamp::max());
+  void run_for(duration span);
+  /// False if it did not come true within `limit`.
+  bool run_until(const std::function<bool()>& condition, duration limit = 1h);
+  /// Its final state; throws if it is refused, or does not end.
+  api::request finish(const request_id& id);
+
+  void crash_and_restart_daemon(bool held = false);
+  actors::control_plane& daemon() { return *control_; }
+
+  /// What the client has been told, if anything.
+  std::map<request_id, result<api::request>> answers;
+
+  std::optional<api::cluster> status(const std::string& name);
+  std::optional<api::request> request(const request_id& id) const;
+  /// Of the last cluster of that name.
+  job_record job(const std::string& name, job_id id) const;
+  result<void> health();
+
+  /// The promises that were broken, given that all has come to rest.
+  std::vector<std::string> broken_promises() const;
+
+private:
+  request_id submit(const std::string& name, decltype(command::action) action);
+  void write(storage::batch changes, actors::callback<result<void>> done);
+  void check_intent_is_stored(const create_request& request);
+  void stop_daemon();
+
+  struct actor_runtime;
+  std::unique_ptr<actor_runtime> runtime_;
+  actors::environment world_;
+  std::unique_ptr<actors::control_plane> control_;
+  std::map<request_id, command> sent_;
+  int clusters_made_ = 0;
+};
+
+} // namespace aloft::testing
