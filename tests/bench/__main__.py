@@ -1,0 +1,49 @@
+import argparse
+import sys
+from collections.abc import Iterator
+
+from harness import labs
+
+from bench import on_kubernetes, on_local
+from bench.measure import Figure
+
+ON_LOCAL = {"idle": on_local.idle, "local-1000": on_local.many_launches}
+ON_KUBERNETES = {
+    "launch": on_kubernetes.one_launch,
+    "exec": on_kubernetes.one_exec,
+    "kubernetes-100": on_kubernetes.many_launches,
+}
+
+
+def measure(names: list[str]) -> Iterator[Figure]:
+    for name in names:
+        if name in ON_LOCAL:
+            yield from ON_LOCAL[name]()
+    if wanted := [name for name in names if name in ON_KUBERNETES]:
+        with labs.kubernetes() as cluster:
+            for name in wanted:
+                yield from ON_KUBERNETES[name](cluster)
+
+
+def main() -> int:
+    known = [*ON_LOCAL, *ON_KUBERNETES]
+    parser = argparse.ArgumentParser("scripts/bench", description="Fails if a figure misses its target.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)}; by default all")
+    names = parser.parse_args().names or known
+    if unknown := set(names) - set(known):
+        parser.error(f"there is no benchmark {', '.join(unknown)}")
+    print("| Work | Measured | Target | Met |\n|---|---|---|---|")
+    all_met = True
+    for figure in measure(names):
+        print(
+            f"| {figure.work} | {figure.measured} | {figure.target} | {'yes' if figure.met else 'no'} |",
+            flush=True,
+        )
+        all_met &= figure.met
+    return 0 if all_met else 1
+
+
+try:
+    sys.exit(main())
+except labs.UnavailableError as why:
+    sys.exit(f"cannot measure on Kubernetes: {why}")

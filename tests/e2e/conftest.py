@@ -1,0 +1,112 @@
+import os
+import shutil
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from harness import labs
+from harness.aloft import Aloft
+
+
+def unavailable(why):
+    if os.environ.get("ALOFT_TEST_NO_SKIP"):
+        pytest.fail(f"this tier must run, but {why}")
+    pytest.skip(str(why))
+
+
+@pytest.fixture(scope="session")
+def enter_lab():
+    """Enters a lab for the rest of the session, or skips the tests that need it."""
+    with ExitStack() as stack:
+
+        def enter(lab):
+            try:
+                return stack.enter_context(lab)
+            except labs.UnavailableError as why:
+                unavailable(why)
+
+        yield enter
+
+
+@pytest.fixture(scope="session")
+def kubernetes(enter_lab):
+    return enter_lab(labs.kubernetes())
+
+
+@pytest.fixture
+def kube_lab(kubernetes):
+    if kubernetes.lab is None:
+        pytest.skip("it needs the lab's own node and accounts")
+    return kubernetes
+
+
+@pytest.fixture
+def as_root():
+    if os.geteuid() != 0:
+        unavailable("it needs root")
+
+
+@pytest.fixture
+def idle():
+    """A user whose daemon has not been started."""
+    # Not pytest's tmp_path, which other users cannot enter.
+    directory = Path(tempfile.mkdtemp(prefix="aloft-e2e-"))
+    aloft = Aloft(directory)
+    try:
+        yield aloft
+        aloft.close()
+    finally:
+        log = aloft.log.read_text(errors="replace") if aloft.log.exists() else ""
+        print(log[-6000:])
+        shutil.rmtree(directory, ignore_errors=True)
+    assert "internal error" not in log and "died" not in log
+
+
+@pytest.fixture
+def aloft(idle):
+    idle.start()
+    return idle
+
+
+@pytest.fixture
+def on_kubernetes(kubernetes, idle):
+    kubernetes.connect(idle)
+    idle.start()
+    return idle
+
+
+class Site:
+    """A daemon and a provider with H100s, for what must hold on every provider."""
+
+    def __init__(self, aloft, infra, list_nodes):
+        self.aloft = aloft
+        self.infra = infra
+        # The nodes that exist, by the provider's word and not aloft's.
+        self.nodes = list_nodes
+
+    def launch(self, *arguments, **options):
+        return self.aloft.run("launch", "-y", "-c", "train", "--infra", self.infra, *arguments, **options)
+
+    def exec(self, *arguments, **options):
+        return self.aloft.run("exec", "train", *arguments, **options)
+
+    def open_gate(self, name="gate", nodes=1):
+        """Lets the jobs go on that wait in `until [ -e NAME ]`."""
+        self.exec("--num-nodes", nodes, "--", "touch", name)
+
+
+@pytest.fixture(params=["local", "k8s"])
+def site(request):
+    if request.param == "k8s":
+        kubernetes = request.getfixturevalue("kubernetes")
+        aloft = request.getfixturevalue("on_kubernetes")
+        return Site(aloft, "k8s", lambda: [pod["metadata"]["name"] for pod in kubernetes.pods(aloft)])
+    return request.getfixturevalue("local")
+
+
+@pytest.fixture
+def local(idle):
+    idle.install("nvidia-smi", 'for i in 0 1 2 3; do echo "$i, NVIDIA H100 80GB HBM3, 81559"; done')
+    idle.start()
+    return Site(idle, "local", lambda: [path.name for path in idle.home.glob("local/[a-z]*")])

@@ -1,0 +1,289 @@
+"""The daemon's home, its users, and bad input."""
+
+import json
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+
+import pytest
+from harness.aloft import BIN, ROOT, Aloft
+from harness.processes import is_running, status_of
+from harness.waiting import wait_until
+
+
+def test_a_second_daemon_on_the_same_home_is_refused(aloft):
+    second = subprocess.run(
+        [BIN / "aloftd"], env=aloft.environment, capture_output=True, text=True, timeout=30
+    )
+    assert second.returncode == 1 and f"process {aloft.daemon.pid}" in second.stderr
+    assert json.loads(aloft.run("daemon", "status", "-o", "json").stdout)["pid"] == aloft.daemon.pid
+
+
+def test_a_copied_home_starts_held_and_the_original_does_not(local):
+    original = local.aloft
+    local.launch("echo from the original")
+    original.stop()
+    copy = Aloft(original.directory / "elsewhere")
+    subprocess.run(["cp", "-aT", original.home, copy.home], check=True)
+    original.start()
+    local.exec("true")
+    copy.start()
+    try:
+        assert copy.run("logs", "train", 1).stdout == "from the original\n"
+        for _ in range(2):
+            assert "daemon resume" in copy.run("down", "-y", "train", code=1).stderr
+            copy.stop()
+            copy.start()
+        copy.run("daemon", "resume")
+        copy.kill()
+        copy.start()
+        copy.run("exec", "train", "true")
+    finally:
+        copy.close()
+
+
+def test_a_backup_that_is_restored_in_place_starts_held(aloft):
+    backup = aloft.directory / "backup"
+    aloft.stop()
+    shutil.copytree(aloft.home / "state", backup)
+    aloft.start()
+    aloft.stop()
+    shutil.rmtree(aloft.home / "state" / "db")
+    shutil.copytree(backup, aloft.home / "state", dirs_exist_ok=True)
+    aloft.start()
+    assert json.loads(aloft.run("daemon", "status", "-o", "json").stdout)["held"]
+
+
+def test_clients_that_race_start_one_daemon_which_comes_back_after_a_kill(idle):
+    assert "daemon" in idle.run("status", code=1).stderr
+    del idle.environment["ALOFT_AUTOSTART"]
+
+    def daemon_pid():
+        return json.loads(idle.run("daemon", "status", "-o", "json").stdout)["pid"]
+
+    try:
+        clients = [idle.spawn("status") for _ in range(8)]
+        assert [client.wait() for client in clients] == [0] * 8
+        gate = idle.directory / "gate"
+        follower = idle.spawn(
+            "launch", "-y", "--infra", "local", f"echo 1; until [ -e {gate} ]; do sleep 0.05; done; echo 2"
+        )
+        assert follower.stdout.readline() == "1\n"
+        os.kill(daemon_pid(), signal.SIGKILL)
+        gate.touch()
+        assert (follower.stdout.read(), follower.wait()) == ("2\n", 0)
+    finally:
+        idle.run("down", "-y", "--all")
+        pid = daemon_pid()
+        idle.run("daemon", "stop")
+    assert not is_running(pid)
+
+
+def test_only_the_owner_or_an_admin_touches_a_cluster(as_root, idle):
+    admin = pwd.getpwnam("daemon")
+    idle.configure(daemon={"admins": [admin.pw_name]})
+    # Where the other users can reach them.
+    idle.directory.chmod(0o755)
+    program = shutil.copy(BIN / "aloftctl", idle.directory)
+    idle.environment["ALOFT_SOCKET"] = str(idle.directory / "shared.sock")
+    idle.start()
+    os.chmod(idle.environment["ALOFT_SOCKET"], 0o666)
+    request = idle.json("launch", "-y", "--async", "-c", "mine", "--infra", "local", "echo private")[
+        "request"
+    ]
+    idle.run("logs", "mine")
+
+    def run_as(uid, *arguments, code=0):
+        environment = {**idle.environment, "ALOFT_HOME": "/nonexistent", "HOME": "/nonexistent"}
+        return idle.run(*arguments, code=code, user=uid, executable=program, env=environment, cwd="/")
+
+    stranger = 54321
+    for arguments in (
+        ("exec", "mine", "true"),
+        ("launch", "-y", "-c", "mine", "true"),
+        ("queue", "mine"),
+        ("logs", "mine"),
+        ("cancel", "-y", "-a", "mine"),
+    ):
+        assert "another user" in run_as(stranger, *arguments, code=1).stderr
+    run_as(stranger, "down", "-y", "mine", code=1)
+    run_as(stranger, "down", "-y", "--all-users")
+    run_as(stranger, "wait", request, code=1)
+    assert [
+        run_as(stranger, listing, "-u", "-o", "json").stdout.strip() for listing in ("status", "requests")
+    ] == ["[]", "[]"]
+    assert "admin" in run_as(stranger, "daemon", "stop", code=1).stderr
+    assert (
+        "daemon's own rights" in run_as(stranger, "launch", "-y", "--infra", "local", "true", code=1).stderr
+    )
+    assert (
+        "only an admin"
+        in run_as(
+            stranger, "launch", "-y", "--config", "kubernetes.pod_config.spec.hostPID=true", "true", code=1
+        ).stderr
+    )
+
+    assert run_as(admin.pw_uid, "logs", "mine").stdout == "private\n"
+    assert "daemon's own rights" in run_as(admin.pw_uid, "exec", "mine", "true", code=1).stderr
+    run_as(admin.pw_uid, "down", "-y", "--all")
+    assert idle.cluster("mine")["state"] == "up"
+    run_as(admin.pw_uid, "down", "-y", "mine")
+    assert "no cluster" in run_as(stranger, "logs", "mine", code=102).stderr
+
+
+def test_a_secret_is_in_no_reply_file_or_log(idle):
+    idle.configure(daemon={"log_level": "debug"})
+    idle.start()
+    marker = "marker-of-a-secret"
+    task = idle.task(secrets={"TOKEN": None}, run='echo "${#TOKEN}"; sleep 1000')
+    replies = [
+        idle.run("launch", "-y", "-d", "-c", "a", "--infra", "local", "--secret", f"TOKEN={marker}", task)
+    ]
+    idle.await_output("a", 1, f"{len(marker)}\n")
+    replies += [idle.run(*command, "-o", "json") for command in (["status"], ["queue", "a"], ["requests"])]
+    assert not any(marker in reply.stdout + reply.stderr for reply in replies)
+    files = [path for path in idle.directory.rglob("*") if path.is_file()]
+    assert any(path.suffix == ".log" and path.parent.name == "db" for path in files)
+    assert [path for path in files if marker.encode() in path.read_bytes()] == []
+    assert (idle.home / "state" / "secret.key").stat().st_mode & 0o777 == 0o600
+
+
+def test_each_line_of_the_log_names_its_cluster_and_request(local):
+    request = json.loads(local.launch("--async", "-o", "json", "true").stdout)["request"]
+    local.aloft.run("logs", "train")
+    lines = local.aloft.log.read_text().splitlines()
+    assert all(" cluster=" in line and " request=" in line for line in lines)
+    assert any(f"cluster=train request={request} " in line and "succeeded" in line for line in lines)
+
+
+def test_a_full_disk_refuses_new_work_clearly_and_down_still_works(local):
+    aloft = local.aloft
+    local.launch("true")
+    aloft.stop()
+    aloft.configure(daemon={"disk_reserve_mib": 1 << 30})
+    aloft.start()
+    assert "disk_reserve_mib" in local.exec("true", code=1).stderr
+    aloft.run("down", "-y", "train")
+    assert local.nodes() == []
+
+
+def test_a_disk_that_really_fills_up_loses_nothing(as_root, idle):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", idle.home], check=True)
+    try:
+        idle.configure(daemon={"disk_reserve_mib": 0})
+        idle.start()
+        idle.run("launch", "-y", "-c", "a", "--infra", "local", "echo kept")
+        with pytest.raises(OSError), open(idle.home / "filler", "wb", buffering=0) as filler:
+            while True:
+                filler.write(bytes(4096))
+        # More than any room that RocksDB has set aside.
+        big = idle.task(run="echo after", envs={f"V{i}": "x" * 100_000 for i in range(8)})
+        clients = [idle.spawn("exec", "a", big) for _ in range(16)]
+        wait_until(lambda: "is full" in idle.log.read_text())
+        assert idle.cluster("a")
+        (idle.home / "filler").unlink()
+        codes = [client.wait() for client in clients]
+        assert idle.run("exec", "a", "echo works").stdout == "works\n"
+        idle.kill()
+        idle.start()
+        assert idle.run("logs", "a", 1).stdout == "kept\n"
+        assert len(idle.json("queue", "a")) == 18 and set(codes) <= {0, 100}
+        idle.close()
+    finally:
+        subprocess.run(["umount", "--lazy", idle.home], check=True)
+
+
+def test_past_its_limit_the_daemon_refuses_and_carries_on(idle):
+    idle.configure(daemon={"max_clusters": 1})
+    idle.start()
+    idle.run("launch", "-y", "--infra", "local")
+    assert "max_clusters" in idle.run("launch", "-y", "--infra", "local", code=1).stderr
+
+
+@pytest.mark.release
+def test_threads_and_descriptors_do_not_grow_with_work(aloft):
+    def counts():
+        return int(status_of(aloft.daemon.pid)["Threads"]), len(os.listdir(f"/proc/{aloft.daemon.pid}/fd"))
+
+    def burst(size):
+        requests = [
+            aloft.json("launch", "-y", "--async", "--infra", "local", "sleep 1000")["request"]
+            for _ in range(size)
+        ]
+        aloft.run("wait", *requests)
+        threads, _ = counts()
+        aloft.run("down", "-y", "--all")
+        return threads
+
+    _, descriptors = counts()
+    assert burst(1) == burst(50)
+    wait_until(lambda: counts()[1] <= descriptors + 2, "descriptors to be closed")
+
+
+@pytest.mark.release
+def test_the_agent_is_static_and_the_client_is_light():
+    def libraries(program):
+        return subprocess.run(["ldd", BIN / program], capture_output=True, text=True).stdout
+
+    assert ".so" not in libraries("aloft-agent")
+    assert "rocksdb" in libraries("aloftd")
+    assert not any(name in libraries("aloftctl") for name in ("curl", "rocksdb", "caf"))
+
+
+BAD_LAUNCHES = [
+    ("resources:\n  cpus: 1\n  acelerators: L4\n", [], ["bad.yaml:3:3", 'did you mean "accelerators"']),
+    ("run: touch ran\n  oops: [\n", [], ["bad.yaml:2:"]),
+    ("envs:\n  TOKEN:\nrun: 'true'\n", [], ["TOKEN", "--env"]),
+    ("workdir: absent\n", [], ["absent"]),
+    ("file_mounts:\n  /data: s3://bucket/key\n", [], ["bad.yaml:2:"]),
+    ("run: a\n---\nrun: b\n", [], ["bad.yaml"]),
+    ("run: 'true'\n", ["--gpus", "H100:many"], ["--gpus"]),
+    ("run: 'true'\n", ["--gpus", "H100"], ["H100"]),
+    ("run: 'true'\n", ["--down"], ["--down"]),
+    ("run: 'true'\n", ["--image-id", "docker:ubuntu"], ["image"]),
+    ("run: 'true'\n", ["-c", "../escape"], ["name of a cluster"]),
+    ("run: 'true'\n", ["--config", "admin_policy=a.b"], ["admin_policy"]),
+]
+
+
+@pytest.mark.parametrize(("text", "flags", "expected"), BAD_LAUNCHES)
+def test_bad_input_is_refused_with_its_cause_before_anything_is_created(aloft, text, flags, expected):
+    aloft.write("bad.yaml", text)
+    done = aloft.run("launch", "-y", "--infra", "local", *flags, "bad.yaml", code=None)
+    assert done.returncode in (1, 2) and done.stdout == ""
+    assert all(part in done.stderr for part in expected), done.stderr
+    assert aloft.json("requests") == [] and not list(aloft.home.glob("local/*"))
+
+
+def test_nothing_is_spent_or_destroyed_without_consent(local):
+    aloft = local.aloft
+    assert "-y" in aloft.run("launch", "--infra", "local", "true", code=1).stderr
+    assert "--infra local" in aloft.run("launch", "-y", "true", code=1).stderr
+    assert "aws" in aloft.run("launch", "-y", "--infra", "aws", "true", code=1).stderr
+    assert local.nodes() == []
+    local.launch("true")
+    assert "-y" in aloft.run("down", "train", code=1).stderr
+    assert len(local.nodes()) == 1
+
+
+def test_overrides_come_before_substitution_and_notices_are_shown(local):
+    aloft = local.aloft
+    aloft.write("flag/name", "from the flag")
+    aloft.write("vars.env", "DIR=env-file\nB=env-file\n")
+    task = aloft.task(
+        envs={"DIR": "file", "B": "file", "C": "file"},
+        workdir="${DIR}",
+        resources={"ports": 80},
+        run="echo $(cat name) $B $C",
+    )
+    done = local.launch("--env-file", "vars.env", "--env", "DIR=flag", task)
+    assert done.stdout == "from the flag env-file file\n"
+    assert done.stderr.count("ports") >= 1
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
+def test_every_example_runs(local, example):
+    assert "notice" not in local.aloft.run("validate", example).stderr
+    assert local.launch(example).stdout

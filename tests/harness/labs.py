@@ -1,0 +1,76 @@
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.aloft import ROOT, Aloft
+
+LABS = Path(os.environ.get("ALOFT_LAB", ROOT.parent / "shared" / "lab"))
+
+
+class UnavailableError(Exception):
+    """This machine cannot run the lab."""
+
+
+@contextmanager
+def running_lab(name: str) -> Iterator[Path]:
+    """Starts a lab, and yields its directory."""
+    if not (LABS / name).exists():
+        raise UnavailableError(f"there is no {name} in {LABS}; set ALOFT_LAB")
+    if os.geteuid() != 0:
+        raise UnavailableError(f"{name} needs root")
+    with tempfile.TemporaryDirectory(prefix="aloft-lab-", dir="/var/tmp") as directory:
+        subprocess.run(["bash", LABS / name, "up", directory], check=True, stdout=subprocess.DEVNULL)
+        try:
+            yield Path(directory)
+        finally:
+            subprocess.run(["bash", LABS / name, "down", directory], check=True)
+
+
+@dataclass
+class Kubernetes:
+    kubeconfig: Path
+    image: str
+    kubectl_path: str
+    # None for somebody's own cluster, where the lab's node and accounts do not exist.
+    lab: Path | None
+
+    def command(self, *arguments: str) -> list[str]:
+        cache = [f"--cache-dir={self.lab}/kubectl-cache"] if self.lab else []
+        return [self.kubectl_path, f"--kubeconfig={self.kubeconfig}", *cache, *arguments]
+
+    def kubectl(self, *arguments: str, text: str | None = None) -> str:
+        return subprocess.run(
+            self.command(*arguments), input=text, stdout=subprocess.PIPE, text=True, check=True
+        ).stdout
+
+    def connect(self, aloft: Aloft, **settings: Any) -> None:
+        aloft.environment["KUBECONFIG"] = str(self.kubeconfig)
+        aloft.configure(kubernetes={"default_image": self.image, **settings})
+
+    def pods(self, aloft: Aloft, *scope: str) -> list[dict[str, Any]]:
+        """That daemon's pods, by the API server's word."""
+        owner = json.loads(aloft.run("daemon", "status", "-o", "json").stdout)["identity"]
+        pods: list[dict[str, Any]] = json.loads(
+            self.kubectl("get", "pods", *scope, "-l", f"aloft/owner={owner}", "-o", "json")
+        )["items"]
+        return pods
+
+
+@contextmanager
+def kubernetes() -> Iterator[Kubernetes]:
+    if kubeconfig := os.environ.get("ALOFT_TEST_KUBECONFIG"):
+        yield Kubernetes(
+            Path(kubeconfig),
+            os.environ.get("ALOFT_TEST_IMAGE", "buildpack-deps:bookworm-scm"),
+            "kubectl",
+            None,
+        )
+        return
+    with running_lab("kube-lab") as lab:
+        yield Kubernetes(lab / "kubeconfig", "localhost/workload:lab", str(lab / "bin" / "kubectl"), lab)
