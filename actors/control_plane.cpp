@@ -5,6 +5,7 @@
 
 #include <caf/actor_system_config.hpp>
 
+#include "actors/log.hpp"
 #include "actors/protocols.hpp"
 
 namespace aloft::actors {
@@ -74,8 +75,12 @@ result<std::unique_ptr<control_plane>> control_plane::start(caf::actor_system& s
   ALOFT_LET(ids, world.records.live_clusters());
   std::vector<cluster> stored;
   for (const auto& id : ids) {
-    ALOFT_LET(one, world.records.load_cluster(id));
-    stored.push_back(std::move(one.value()));
+    // One damaged record must not keep every other cluster from being taken down.
+    if (auto one = world.records.load_cluster(id))
+      stored.push_back(std::move(one->value()));
+    else
+      log(severity::error, "", "",
+          one.error().message + "; the nodes with the token " + id.text + "-* are left alone");
   }
   return std::make_unique<registry_client>(spawn_registry(system, world, std::move(stored), held));
 }

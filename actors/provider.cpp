@@ -69,7 +69,7 @@ struct provider_shell {
   void take(messages::provider_call& call) {
     std::visit(overloaded{
                    [&](effects::subscribe& how) { subscribe(call.cluster, call.sender, how.catch_up); },
-                   [&](effects::refresh&) { refresh(std::move(call.token)); },
+                   [&](effects::refresh& how) { refresh(how.even_if_watched, std::move(call.token)); },
                    [&](effects::create& create) {
                      creates.waiting.emplace_back(call.sender, std::move(create.request));
                    },
@@ -101,10 +101,10 @@ struct provider_shell {
 
   void list_soon() { list_by = std::min(list_by, listing.began_at + quick_poll); }
 
-  void refresh(completion token) {
+  void refresh(bool even_if_watched, completion token) {
     if (token)
       next_tokens.push_back(std::move(token));
-    else if (!watch_is_live)
+    else if (even_if_watched || !watch_is_live)
       list_soon();
   }
 

@@ -31,6 +31,7 @@ struct registry_shell {
     cluster_actor actor;
     int deaths = 0;
     timestamp died_at;
+    /// Until it has been restarted.
     std::string cause_of_death;
   };
 
@@ -205,8 +206,8 @@ struct registry_shell {
       return;
     auto state = stored;
     resume(state, world->now());
-    if (one.deaths >= most_deaths)
-      set_aside(state, one.cause_of_death, world->now());
+    if (const auto cause = std::exchange(one.cause_of_death, {}); !cause.empty() && one.deaths >= most_deaths)
+      set_aside(state, cause, world->now());
     spawn(std::move(state), std::move(stored));
   }
 

@@ -12,8 +12,16 @@
 
 namespace aloft::agent {
 
-follower::follower(protocol::call_id call, step_directory step, std::optional<std::uint64_t> offset)
-    : call_{call}, step_{std::move(step)}, offset_{offset}, strays_{step_.path()} {}
+follower::follower(const protocol::run& work, step_directory step)
+    : call_{work.call},
+      step_{std::move(step)},
+      offset_{work.offset},
+      spares_leftovers_{work.spares_leftovers},
+      strays_{step_.path()} {}
+
+bool follower::is_over(const step_state& state) const {
+  return spares_leftovers_ ? state.has_ended() : state.phase == phase::finished;
+}
 
 result<std::optional<protocol::to_daemon>> follower::next() {
   ALOFT_LET(state, observe());
@@ -22,8 +30,8 @@ result<std::optional<protocol::to_daemon>> follower::next() {
   ALOFT_LET(piece, next_output(state));
   if (piece)
     return std::move(*piece);
-  if (state.has_ended())
-    return protocol::ended{call_, state.exit_code, state.reason};
+  if (is_over(state))
+    return protocol::ended{call_, state.exit_code, state.reason, state.phase == phase::ended};
   return std::nullopt;
 }
 
@@ -43,12 +51,14 @@ result<step_state> follower::observe() {
   auto state = step_.state();
   if (!state && state.error().code == ec::not_found)
     state = step_state{};
-  if (!state || state->has_ended() || is_supervised || strays_.signal(SIGKILL))
+  if (!state || is_over(*state) || is_supervised || strays_.signal(SIGKILL))
     return state;
-  lost_ = {.phase = phase::finished,
-           .script_started = state->script_started,
-           .reason = "its supervisor on the node was killed, or the node was restarted",
-           .output_bytes = step_.output_bytes()};
+  if (!state->has_ended()) {
+    state->reason = "its supervisor on the node was killed, or the node was restarted";
+    state->output_bytes = step_.output_bytes();
+  }
+  state->phase = phase::finished;
+  lost_ = *state;
   (void)step_.record(*lost_);
   return *lost_;
 }

@@ -12,7 +12,7 @@ namespace aloft::agent {
 /// step, and records that end.
 class follower {
 public:
-  follower(protocol::call_id call, step_directory step, std::optional<std::uint64_t> offset);
+  follower(const protocol::run& work, step_directory step);
 
   /// The next thing to say, if there is one. `ended` is the last.
   result<std::optional<protocol::to_daemon>> next();
@@ -22,12 +22,14 @@ public:
   void mute() { offset_.reset(); }
 
 private:
+  bool is_over(const step_state& state) const;
   result<step_state> observe();
   result<std::optional<protocol::output>> next_output(const step_state& state);
 
   protocol::call_id call_;
   step_directory step_;
   std::optional<std::uint64_t> offset_;
+  bool spares_leftovers_;
   os::descriptor line_;
   strays strays_;
   bool told_start_ = false;

@@ -209,7 +209,7 @@ private:
     each.receiver.reset();
     each.work.script.reset();
     each.work.environment.clear();
-    each.follower.emplace(each.work.call, each.step, each.work.offset);
+    each.follower.emplace(each.work, each.step);
     each.is_due = true;
   }
 

@@ -36,11 +36,13 @@ constexpr auto leftover_grace = 2s;
 /// For a SIGTERM to the supervisor itself, as when the machine shuts down.
 constexpr auto shutdown_grace = 10s;
 constexpr auto kill_interval = 100ms;
-/// Nobody fetches what a setup's background processes print after its end.
+/// Nobody fetches what a script's leftovers print after its end.
 constexpr std::uint64_t max_late_output_bytes = 16 << 20;
 
 constexpr std::string_view plain_shell_notice =
     "aloft: ~/.bashrc exits or starts another shell, so the script runs without it\n";
+
+constexpr std::string_view gap_notice = "\naloft: output is missing here, because the node's disk was full\n";
 
 class supervisor {
 public:
@@ -113,6 +115,9 @@ private:
     const bool has_laid_files = reported_.starts_with(report::files_laid);
     if (const auto mark = reported_.find(report::failed); mark != std::string::npos) {
       state_.reason = reported_.substr(mark + 1);
+    } else if (state_.script_started && kill_at_ && (was_signalled_ || os::exists(here_.drained()))) {
+      // A script that saves a checkpoint and exits with 0 has not finished its work.
+      state_.reason = "its node was shut down";
     } else if (state_.script_started) {
       state_.exit_code = static_cast<std::uint8_t>(code);
     } else if (has_laid_files && !work_.script) {
@@ -147,7 +152,7 @@ private:
   void meet_deadlines() {
     if (settle_at_ && clock::now() >= *settle_at_) {
       settle_at_.reset();
-      if (work_.is_setup)
+      if (work_.spares_leftovers)
         end(phase::ended);
       else
         stop(leftover_grace);
@@ -185,8 +190,10 @@ private:
   void read_signals() {
     signalfd_siginfo signal{};
     while (::read(signals_.get(), &signal, sizeof signal) > 0)
-      if (signal.ssi_signo == SIGTERM)
+      if (signal.ssi_signo == SIGTERM) {
+        was_signalled_ = true;
         stop(shutdown_grace);
+      }
   }
 
   void serve_lines() {
@@ -229,10 +236,10 @@ private:
   void keep(std::string_view bytes) {
     if (state_.has_ended())
       late_output_bytes_ += bytes.size();
-    if (bytes.empty() || late_output_bytes_ > max_late_output_bytes)
+    if ((bytes.empty() && !has_gap_) || late_output_bytes_ > max_late_output_bytes)
       return;
     // With a full disk the output is lost, but the job is not held up.
-    (void)os::write_all(file_.get(), bytes);
+    has_gap_ = (has_gap_ && !os::write_all(file_.get(), gap_notice)) || !os::write_all(file_.get(), bytes);
     ring_all();
   }
 
@@ -268,6 +275,8 @@ private:
   int tries_ = 0;
   std::string reported_;
   std::uint64_t late_output_bytes_ = 0;
+  bool has_gap_ = false;
+  bool was_signalled_ = false;
   std::optional<clock::time_point> settle_at_;
   /// Set once SIGTERM has been sent.
   std::optional<clock::time_point> kill_at_;

@@ -71,7 +71,7 @@ result<arguments> parse_arguments(const std::vector<option>& options, const std:
     return fail(ec::invalid, printable(message));
   }
 
-  arguments parsed;
+  arguments parsed{.typed = typed};
   for (const auto& [name, flag] : declared)
     if (flag->count() > 0)
       parsed.flags.emplace(name, flag->results());

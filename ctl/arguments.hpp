@@ -24,6 +24,8 @@ struct option {
 struct arguments {
   /// All that is no flag, exactly as typed.
   std::vector<std::string> words;
+  /// As they were typed, with the flags.
+  std::vector<std::string> typed;
   /// The flags that were given, by their long names, with their values in order.
   std::map<std::string, std::vector<std::string>, std::less<>> flags;
 

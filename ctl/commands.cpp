@@ -41,7 +41,7 @@ constexpr option task_flags[] = {
     {"priority", 0, "NUMBER", "Jobs with a higher one start first"},
     {"env", 0, "NAME[=VALUE]", "Set a variable, by default to its value here; may be repeated"},
     {"env-file", 0, "FILE", "Set variables from NAME=VALUE lines"},
-    {"secret", 0, "NAME[=VALUE]", "Like --env, but stored encrypted and never shown"},
+    {"secret", 0, "NAME[=VALUE]", "Like --env, but stored encrypted"},
     {"secret-file", 0, "FILE", "Like --env-file, for secrets"},
     {"config", 0, "FILE|KEY=VALUE", "Override config.yaml; may be repeated"},
 };

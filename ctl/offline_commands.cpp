@@ -12,12 +12,6 @@
 namespace aloft::ctl {
 namespace {
 
-std::string json_string(std::string_view text) {
-  std::string json;
-  append_json_string(json, text);
-  return json;
-}
-
 /// The notices that a valid file draws.
 result<std::vector<std::string>> judge(const std::string& path, task_input input) {
   ALOFT_LET(file, read_source(path));

@@ -173,10 +173,35 @@ outcome see_task_through(const arguments& given, client& daemon, const api::requ
   return code;
 }
 
+/// A flag that is more likely the command's than ours, as in `ls -d /` and `bash -c ls`. Flags after the
+/// command's last word are ours, as they are SkyPilot's.
+std::optional<std::string> flag_inside_command(const arguments& given,
+                                               const std::vector<std::string>& entry_point) {
+  const auto& typed = given.typed;
+  if (entry_point.empty() || std::ranges::find(typed, "--") != typed.end())
+    return std::nullopt;
+  const auto& program = entry_point.front();
+  const auto last = std::find(typed.rbegin(), typed.rend(), entry_point.back());
+  const auto first = std::find(last, typed.rend(), program);
+  const auto flag =
+      std::find_if(last, first, [](const std::string& word) { return word.size() > 1 && word[0] == '-'; });
+  if (flag != first)
+    return *flag;
+  const bool takes_a_script =
+      program == "sh" || program == "bash" || program == "python" || program == "python3";
+  if (takes_a_script && first.base() != typed.end() && *first.base() == "-c")
+    return "-c";
+  return std::nullopt;
+}
+
 outcome run_task(const arguments& given, const std::vector<std::string>& entry_point,
                  api::submission submission) {
   if (const auto name = api::check_cluster_name(submission.cluster); !name)
     return usage_error(name.error().message, name.error().hint);
+  if (const auto flag = flag_inside_command(given, entry_point))
+    return usage_error(
+        fmt::format("{} may be meant for aloftctl or for {}", quote(*flag), quote(entry_point.front())),
+        "put aloftctl's flags first, then `--`, then the command");
   const auto use = submission.kind == request_kind::launch ? purpose::launch : purpose::exec;
   ALOFT_LET(daemon, client::locate());
   ALOFT_LET(work, load_locally(given, entry_point, daemon, use, submission));
@@ -192,6 +217,8 @@ outcome run_task(const arguments& given, const std::vector<std::string>& entry_p
   // A plan before the upload refuses a bad task before gigabytes are sent.
   if (asks_first || has_files) {
     ALOFT_LET(plan, ask_for_plan(daemon, submission));
+    if (std::ranges::find(plan.candidates, "local", &api::candidate::infra) != plan.candidates.end())
+      ALOFT_TRY(check_sources_are_spared(work, use));
     if (asks_first && !plan.reuses_cluster) {
       const results_diverted as_message;
       print_plan(plan);

@@ -106,7 +106,7 @@ result<task_input> read_entry_point(const std::vector<std::string>& words) {
   }
   if (is_yaml || (os::exists(first) && !os::is_directory(first) && !is_program(first))) {
     ALOFT_LET(file, read_source(first));
-    if (is_yaml || !is_bare_string(file))
+    if (is_yaml || ::access(first.c_str(), X_OK) != 0 || !is_bare_string(file))
       return task_input{.file = std::move(file)};
   }
   return task_input{.command = first};

@@ -27,6 +27,13 @@ std::string name_of(const file_source& source) {
   return source.target ? "the mount " + quote(*source.target) : "the workdir";
 }
 
+bool is_same_file(const std::string& one, const std::string& other) {
+  struct stat first{};
+  struct stat second{};
+  return ::stat(one.c_str(), &first) == 0 && ::stat(other.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 result<std::vector<std::string>> find_missing(client& daemon, const manifest::snapshot& files) {
   std::vector<std::string> hashes;
   for (const auto& [hash, file] : files.contents)
@@ -101,6 +108,18 @@ result<void> check_present(const file_source& source) {
   return {};
 }
 
+result<void> check_sources_are_spared(const task& work, purpose use) {
+  const auto sources = local_sources(work, use);
+  for (const auto& mount : sources)
+    for (const auto& source : sources)
+      if (mount.target && mount.target->starts_with('/') &&
+          is_same_file(*mount.target, os::expand_home(source.path)))
+        return fail(ec::invalid,
+                    fmt::format("on local, {} would overwrite {} itself", name_of(mount), quote(source.path)),
+                    "leave that mount out: the job sees this machine's files where they are");
+  return {};
+}
+
 result<task_files> read_task_files(const task& work, purpose use) {
   task_files all;
   if (const auto* repository = std::get_if<git_source>(&work.workdir)) {
@@ -114,6 +133,13 @@ result<task_files> read_task_files(const task& work, purpose use) {
   }
   for (auto& source : local_sources(work, use)) {
     ALOFT_TRY(check_present(source));
+    for (const auto& other : work.local_mounts)
+      if (source.target && other.target.starts_with(*source.target + '/') &&
+          !os::is_directory(os::expand_home(source.path)))
+        return fail(
+            ec::invalid,
+            fmt::format("the mount {} lies inside {}, which is a file", quote(other.target), name_of(source)),
+            "choose another target for one of them");
     ALOFT_LET(files, manifest::scan(os::expand_home(source.path), hash_cache()));
     all.trees.push_back({std::move(source), std::move(files)});
   }

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "core/base/text.hpp"
+#include "os/system.hpp"
 
 namespace aloft::daemon {
 namespace {
@@ -119,9 +120,14 @@ awaitable<result<std::string>> api_call::read_body() const {
                  "send large data as files, in a workdir or a mount");
 }
 
-awaitable<result<void>> api_call::await_change(bulletin::subscription& changes) const {
-  while (!co_await changes.next(keep_alive_interval))
-    ALOFT_CO_TRY(co_await http.stream("\n"));
+awaitable<result<void>> api_call::await_change(bulletin::subscription& changes) {
+  // By the clock, since a busy cluster changes all the time with nothing to tell this client.
+  do {
+    if (keep_alive_at && os::now() >= *keep_alive_at)
+      ALOFT_CO_TRY(co_await http.stream("\n"));
+    if (!keep_alive_at || os::now() >= *keep_alive_at)
+      keep_alive_at = os::now() + keep_alive_interval;
+  } while (!co_await changes.next(*keep_alive_at - os::now()));
   co_return result<void>{};
 }
 

@@ -15,6 +15,7 @@ struct api_call {
   caller by;
   /// What stood in the place of the route's `*`.
   std::vector<std::string> arguments;
+  std::optional<timestamp> keep_alive_at;
 
   std::optional<std::string> parameter(const std::string& name) const;
   std::vector<std::string> parameters(const std::string& name) const;
@@ -36,7 +37,7 @@ struct api_call {
   }
 
   /// Waits for a change. Meanwhile it sends empty lines, to notice a client that has gone.
-  awaitable<result<void>> await_change(bulletin::subscription& changes) const;
+  awaitable<result<void>> await_change(bulletin::subscription& changes);
 };
 
 using api_reply = awaitable<result<void>>;

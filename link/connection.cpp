@@ -210,7 +210,7 @@ result<void> connection::note(protocol::to_daemon message) {
       [](call_state& waiting, protocol::ended& news) {
         if (!waiting.log || news.exit_code.has_value() != news.reason.empty())
           return false;
-        waiting.outcome = step_end{news.exit_code, tamed(news.reason)};
+        waiting.outcome = step_end{news.exit_code, tamed(news.reason), news.left_processes};
         return true;
       },
       [](call_state& waiting, protocol::accepted&) {

@@ -24,7 +24,8 @@ std::string run_frame(const call& waiting, step& work) {
   protocol::run order{.call = waiting.id(),
                       .step = name_on_node(work.id),
                       .is_setup = work.id.stage == stage::setup,
-                      .script = std::exchange(work.script, {})};
+                      .script = std::exchange(work.script, {}),
+                      .spares_leftovers = work.id.stage == stage::setup || work.spares_leftovers};
   for (const auto& files : work.files)
     order.files.push_back({files.target, files.manifest});
   for (auto& [name, value] : std::exchange(work.environment, {}))

@@ -1,6 +1,7 @@
 #include "os/system.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <sys/random.h>
@@ -31,7 +32,15 @@ std::string executable_path() {
 }
 
 timestamp now() {
-  return std::chrono::floor<duration>(std::chrono::system_clock::now());
+  static std::atomic<duration> booted_at{duration::min()};
+  const auto wall = std::chrono::floor<duration>(std::chrono::system_clock::now().time_since_epoch());
+  timespec since_boot{};
+  ::clock_gettime(CLOCK_BOOTTIME, &since_boot);
+  const auto uptime = std::chrono::seconds{since_boot.tv_sec} + duration{since_boot.tv_nsec / 1000};
+  auto known = booted_at.load();
+  while (known < wall - uptime && !booted_at.compare_exchange_weak(known, wall - uptime)) {
+  }
+  return timestamp{std::max(known, wall - uptime) + uptime};
 }
 
 std::string random_bytes(size_t count) {

@@ -17,6 +17,7 @@ std::string expand_home(const std::string& path);
 /// The path of the running program.
 std::string executable_path();
 
+/// The wall clock, except that it is never set back while the process lives, which would stall deadlines.
 timestamp now();
 
 /// From the kernel's generator, so fit for keys.

@@ -12,6 +12,7 @@
 #include "agent/manifest/make_target.hpp"
 #include "agent/manifest/target_record.hpp"
 #include "core/base/text.hpp"
+#include "os/system.hpp"
 
 namespace aloft::manifest {
 namespace {
@@ -62,8 +63,12 @@ public:
         stored_{std::move(record)},
         record_{stored_},
         hashes_{target.hashes_file},
-        // Nodes on one machine can share a target, so each has its own name for unfinished files.
-        scratch_name_{".aloft-" + hash_of(target.record_file).substr(0, 12)} {}
+        // Nodes can share a target, on one machine or on a volume, so each has its own name for unfinished
+        // files.
+        scratch_name_{
+            ".aloft-" +
+            hash_of(os::environment_variable("ALOFT_NODE").value_or("") + target.record_file).substr(0, 12)} {
+  }
 
   result<void> run(const std::string& manifest) {
     record_.manifest = manifest;

@@ -57,10 +57,13 @@ struct run {
   std::vector<variable> environment;
   /// Where output is to resume; nothing if none is wanted.
   std::optional<std::uint64_t> offset;
+  /// Whether the step ends with its script, and what that left lives on. A later `run` without this waits
+  /// until nothing is left.
+  bool spares_leftovers = false;
 
   bool operator==(const run&) const = default;
 };
-ALOFT_FIELDS(run, call, step, is_setup, files, script, environment, offset)
+ALOFT_FIELDS(run, call, step, is_setup, files, script, environment, offset, spares_leftovers)
 
 /// What the node needs before the step can start. The answer is a `pack`, or `abandon`.
 struct lacking {
@@ -118,10 +121,11 @@ struct ended {
   call_id call = 0;
   std::optional<std::uint8_t> exit_code;
   std::string reason;
+  bool left_processes = false;
 
   bool operator==(const ended&) const = default;
 };
-ALOFT_FIELDS(ended, call, exit_code, reason)
+ALOFT_FIELDS(ended, call, exit_code, reason, left_processes)
 
 /// A call of its own, which ends with `accepted` or `refused`.
 struct cancel {

@@ -73,6 +73,7 @@ void queue_job(cluster& state, request_record& request, const job_request& wante
                     .name = wanted.name,
                     .submitter = by,
                     .priority = wanted.alternatives.at(0).priority,
+                    .prepares_new_nodes = record.phase == cluster_phase::provisioning && record.first_up_at,
                     .num_nodes = wanted.num_nodes,
                     .submitted_at = now};
   for (const auto& alternative : wanted.alternatives)

@@ -65,8 +65,11 @@ struct subscribe {
   bool catch_up = false;
 };
 
-/// Asks for a complete listing, unless a watch makes it needless.
-struct refresh {};
+/// Asks for a complete listing.
+struct refresh {
+  /// Otherwise a watch makes it needless.
+  bool even_if_watched = false;
+};
 
 struct create {
   create_request request;

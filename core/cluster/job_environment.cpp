@@ -20,9 +20,7 @@ std::string task_id(const cluster_record& record, const job_record& job) {
 }
 
 std::string json_text(const std::string& text) {
-  std::string out;
-  append_json_string(out, text);
-  return text.empty() ? "null" : out;
+  return text.empty() ? "null" : json_string(text);
 }
 
 std::string cluster_info(const cluster_record& record) {
@@ -62,6 +60,8 @@ step make_step(const cluster_record& record, const job& active, const step_id& w
   // Laying them again for `run` would undo what `setup` did to them.
   if (is_setup || job.setup_steps.empty())
     made.files = work.files;
+  // A worker may start a server for the head, as with Ray or MPI, and exit.
+  made.spares_leftovers = job.num_nodes > 1 && !job.verdict;
 
   auto& variables = made.environment;
   variables.try_emplace("SKYPILOT_TASK_ID", task_id(record, job));

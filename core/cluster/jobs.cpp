@@ -85,6 +85,19 @@ void end_steps_on_lost_nodes(cluster& state, job_record& job, agenda& owed) {
   }
 }
 
+/// Once every rank has ended, what they left is cancelled, and waited for like any step.
+bool reopen_steps_with_leftovers(job_record& job) {
+  bool reopened = false;
+  for (auto& step : job.run_steps) {
+    if (step.end->left_processes) {
+      step.end.reset();
+      job.verdict = job.verdict.value_or(job_state::succeeded);
+      reopened = true;
+    }
+  }
+  return reopened;
+}
+
 void drive_step(cluster& state, const job& active, size_t rank, agenda& owed, const cluster_policy& policy) {
   const auto& record = active.record;
   const auto& step = steps_of(record, stage_of(record))[rank];
@@ -156,12 +169,6 @@ void stop_job(job_record& job, job_state verdict, std::string reason, timestamp 
     job.verdict = verdict;
 }
 
-void fail_pending_jobs(cluster& state, const std::string& reason, timestamp now) {
-  for (auto& [id, job] : state.jobs)
-    if (job.record.state == job_state::pending)
-      stop_job(job.record, job_state::failed, reason, now);
-}
-
 void abandon_jobs(cluster& state, job_state verdict, const std::string& reason, timestamp now) {
   for (auto& [id, job] : state.jobs) {
     stop_job(job.record, verdict, reason, now);
@@ -174,7 +181,7 @@ void abandon_jobs(cluster& state, job_state verdict, const std::string& reason, 
 void settle_jobs(cluster& state, agenda& owed) {
   for (auto& [id, job] : state.jobs) {
     auto& record = job.record;
-    // Twice at most: the nodes of `run` may have been lost during `setup`.
+    // Again after each move, since the nodes of its next steps may be lost already.
     while (is_active(record)) {
       end_steps_on_lost_nodes(state, record, owed);
       if (!std::ranges::all_of(current_steps(record),
@@ -182,7 +189,7 @@ void settle_jobs(cluster& state, agenda& owed) {
         break;
       if (!record.verdict && stage_of(record) == stage::setup && job.work->run)
         begin_run(record);
-      else
+      else if (!reopen_steps_with_leftovers(record))
         end_job(record, record.verdict.value_or(job_state::succeeded), owed.now);
     }
   }

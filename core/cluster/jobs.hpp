@@ -17,7 +17,6 @@ void start_job(const cluster_record& record, job& started, timestamp now);
 
 /// Ends a pending job at once, and has an active one's steps stopped. The first verdict stands.
 void stop_job(job_record& job, job_state verdict, std::string reason, timestamp now);
-void fail_pending_jobs(cluster& state, const std::string& reason, timestamp now);
 
 /// Ends every job without waiting for its nodes.
 void abandon_jobs(cluster& state, job_state verdict, const std::string& reason, timestamp now);

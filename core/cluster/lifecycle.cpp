@@ -13,11 +13,16 @@ namespace aloft {
 namespace {
 
 /// How long a teardown waits for cancelled jobs, so that their logs are complete.
-constexpr duration last_words = 5s;
+constexpr duration last_words = 8s;
 
 void advance_teardown(cluster& state, agenda& owed) {
   auto& record = state.record;
-  if (!record.nodes.empty() && (!has_unfinished_jobs(state) || owed.reached(record.since + last_words))) {
+  // Time in which the daemon was away does not count.
+  const auto began_at = std::max(record.since, state.progress.resumed_at.value_or(record.since));
+  if (!record.nodes.empty() && (!has_unfinished_jobs(state) || owed.reached(began_at + last_words))) {
+    for (auto& [id, job] : state.jobs)
+      if (job.record.verdict == job_state::cancelled)
+        job.record.reason = job.record.reason.value_or("") + "; the end of its log may be missing";
     for (const auto& node : std::exchange(record.nodes, {}))
       retire(state, node);
   }
@@ -79,13 +84,13 @@ agenda advance(cluster& state, timestamp now, const cluster_policy& policy) {
       owed.effects.emplace_back(effects::close_link{node.ref()});
     enter(record, cluster_phase::gone, now);
   }
-  subscribe_to_providers(state, owed);
+  ask_for_news(state, owed);
   advance_requests(state, owed);
   return owed;
 }
 
 void resume(cluster& state, timestamp now) {
-  state.progress.resumed = true;
+  state.progress.resumed_at = now;
   for (auto* list : {&state.record.nodes, &state.record.retiring})
     for (auto& node : *list)
       if (node.phase == node_phase::requested)

@@ -100,11 +100,13 @@ void on_observed(cluster& state, const events::observed& news, timestamp now) {
   if (!news.listed_at)
     return;
   for (auto& node : state.record.nodes) {
-    const bool must_be_listed =
-        node.account == news.account && node.seen_at && *news.listed_at > *node.seen_at + node.settling_time;
-    if (must_be_listed &&
-        std::ranges::find(news.instances, node.name, &instance::name) == news.instances.end())
+    if (node.account != news.account || !node.seen_at || *news.listed_at < *node.seen_at ||
+        std::ranges::find(news.instances, node.name, &instance::name) != news.instances.end())
+      continue;
+    if (*news.listed_at > *node.seen_at + node.settling_time)
       lose(node, "the provider no longer lists it", now);
+    else
+      state.progress.list_again_at = *node.seen_at + node.settling_time + 1s;
   }
 }
 
@@ -144,12 +146,17 @@ void on_terminated(cluster& state, const events::terminated& news, timestamp now
     progress.terminate.not_before = *node->doubt_until;
 }
 
-void subscribe_to_providers(cluster& state, agenda& owed) {
+void ask_for_news(cluster& state, agenda& owed) {
+  if (auto& due = state.progress.list_again_at; due && owed.reached(*due)) {
+    due.reset();
+    owed.effects.emplace_back(effects::to_provider{state.record.offer().account, effects::refresh{true}});
+  }
   for (const auto* list : {&state.record.nodes, &state.record.retiring})
     for (const auto& node : *list)
       if (state.progress.subscribed.insert(node.account).second)
-        owed.effects.emplace(owed.effects.begin(),
-                             effects::to_provider{node.account, effects::subscribe{state.progress.resumed}});
+        owed.effects.emplace(
+            owed.effects.begin(),
+            effects::to_provider{node.account, effects::subscribe{state.progress.resumed_at.has_value()}});
 }
 
 } // namespace aloft

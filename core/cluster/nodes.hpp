@@ -25,7 +25,7 @@ void retire(cluster& state, const node_record& node);
 void delete_retiring(cluster& state, agenda& owed);
 void on_terminated(cluster& state, const events::terminated& news, timestamp now);
 
-/// Goes ahead of the other effects, so that no news of them is missed.
-void subscribe_to_providers(cluster& state, agenda& owed);
+/// A subscription goes ahead of the other effects, so that no news of them is missed.
+void ask_for_news(cluster& state, agenda& owed);
 
 } // namespace aloft

@@ -45,7 +45,11 @@ failure all_attempts_failed(const cluster_record& record) {
 }
 
 void give_up(cluster& state, cluster_phase phase, failure why, timestamp now) {
-  fail_pending_jobs(state, why.message, now);
+  // A cluster that stays up keeps the jobs that were queued before this launch.
+  for (auto& [id, job] : state.jobs)
+    if (job.record.state == job_state::pending &&
+        (phase != cluster_phase::up || job.record.prepares_new_nodes))
+      stop_job(job.record, job_state::failed, why.message, now);
   state.record.error = std::move(why);
   enter(state.record, phase, now);
 }

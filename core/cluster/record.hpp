@@ -126,7 +126,7 @@ struct placement {
 };
 ALOFT_FIELDS(placement, node, gpus)
 
-ALOFT_FIELDS(step_end, exit_code, reason)
+ALOFT_FIELDS(step_end, exit_code, reason, left_processes)
 
 struct step_record {
   std::string node;
@@ -145,6 +145,8 @@ struct job_record {
   std::optional<std::string> name;
   user submitter;
   int priority = 0;
+  /// Its launch replaces lost nodes, which take no other job before this one has begun to set them up.
+  bool prepares_new_nodes = false;
   int num_nodes = 1;
   /// One for each of the task's alternatives, until it starts; then the one that it got.
   std::vector<gpu_demand> demands;
@@ -166,8 +168,9 @@ struct job_record {
 
   bool operator==(const job_record&) const = default;
 };
-ALOFT_FIELDS(job_record, id, order, request, name, submitter, priority, num_nodes, demands, state, reason,
-             exit_code, submitted_at, started_at, ended_at, verdict, placements, setup_steps, run_steps)
+ALOFT_FIELDS(job_record, id, order, request, name, submitter, priority, prepares_new_nodes, num_nodes,
+             demands, state, reason, exit_code, submitted_at, started_at, ended_at, verdict, placements,
+             setup_steps, run_steps)
 
 /// What a job runs. It never changes, is stored encrypted, and is deleted when the job ends.
 struct job_work {

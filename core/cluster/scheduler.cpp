@@ -8,6 +8,7 @@
 #include "core/base/text.hpp"
 #include "core/cluster/accelerators.hpp"
 #include "core/cluster/jobs.hpp"
+#include "core/cluster/nodes.hpp"
 #include "core/cluster/views.hpp"
 
 namespace aloft {
@@ -18,6 +19,8 @@ constexpr double cpus_per_job = 0.5;
 constexpr int parts_per_gpu = 10'000;
 /// Jobs share one workdir, so a job gets this long to read its files before another's replace them.
 constexpr duration time_to_read_files = 2s;
+
+constexpr const char* behind_another = "waiting behind an earlier job";
 
 /// What is free on one ready node.
 struct room {
@@ -110,6 +113,15 @@ public:
   }
 
   void consider(job& next) {
+    try_to_start(next);
+    if (next.record.state == job_state::pending && next.record.prepares_new_nodes)
+      for (auto& free : rooms_)
+        if (find_node(state_.record, free.node)->token == token_of(state_.record.id, state_.record.attempt))
+          free.job_slots = 0;
+  }
+
+private:
+  void try_to_start(job& next) {
     auto& record = next.record;
     const auto demand = choose_demand(record.demands, state_.record.offer());
     if (!demand || record.num_nodes > std::ssize(rooms_)) {
@@ -119,7 +131,8 @@ public:
     }
     const bool wants_gpus = demand->count > 0;
     if (all_wait_ || (wants_gpus && gpus_are_claimed_)) {
-      record.reason = all_wait_.value_or("waiting for GPUs behind an earlier job");
+      // One unchanging reason for all but the first, or each move of the queue would rewrite all of it.
+      record.reason = all_wait_ ? std::exchange(*all_wait_, behind_another) : behind_another;
       return;
     }
     auto placements = place(rooms_, record.num_nodes, *demand);
@@ -129,9 +142,11 @@ public:
           fmt::format("waiting for {} free GPU{} on {}", demand->count, demand->count == 1 ? "" : "s",
                       counted(static_cast<size_t>(record.num_nodes), "node"));
     } else if (!placements) {
-      record.reason = all_wait_ = "waiting for a free CPU; each job takes half of one";
+      record.reason = "waiting for a free CPU; each job takes half of one";
+      all_wait_ = behind_another;
     } else if (would_disturb_another(next)) {
-      record.reason = all_wait_ = "waiting for the job before it to read its files";
+      record.reason = "waiting for the job before it to read its files";
+      all_wait_ = behind_another;
     } else {
       record.demands = {*demand};
       record.placements = std::move(*placements);
@@ -141,7 +156,6 @@ public:
     }
   }
 
-private:
   void note_active(const job& active) {
     active_.push_back(&active);
     // Every job sees what setup made.
@@ -188,7 +202,8 @@ void schedule(cluster& state, agenda& owed) {
       job->record.reason = "waiting for the cluster to come up";
   } else if (!pending.empty()) {
     std::ranges::sort(pending, {}, [](const job* waiting) {
-      return std::pair{-waiting->record.priority, waiting->record.order};
+      return std::tuple{!waiting->record.prepares_new_nodes, -waiting->record.priority,
+                        waiting->record.order};
     });
     queue_pass pass{state, owed};
     for (auto* job : pending)

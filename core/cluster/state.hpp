@@ -41,8 +41,10 @@ struct step_progress {
 
 /// What is under way. It is not stored: after a restart it is empty, so every call still owed is made again.
 struct cluster_progress {
-  /// Whether the cluster was loaded from its record, rather than just founded.
-  bool resumed = false;
+  /// When the cluster was loaded from its record; nothing if it was just founded.
+  std::optional<timestamp> resumed_at;
+  /// When to ask again for a node that a listing lacked too early to prove anything.
+  std::optional<timestamp> list_again_at;
   /// For the current attempt.
   retried_call create;
   /// The tokens of creates that have not been answered, and those that were asked to give up.

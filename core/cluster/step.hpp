@@ -42,6 +42,8 @@ struct step {
   std::optional<std::string> script;
   /// Holds secrets.
   std::map<std::string, std::string> environment;
+  /// Whether processes that the script leaves live on until the step is cancelled, as a setup's always do.
+  bool spares_leftovers = false;
 };
 
 /// How a step ended.
@@ -50,6 +52,7 @@ struct step_end {
   std::optional<int> exit_code;
   /// Why there is no code.
   std::string reason;
+  bool left_processes = false;
 
   bool operator==(const step_end&) const = default;
 };

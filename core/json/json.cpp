@@ -42,6 +42,12 @@ void append_json_string(std::string& out, std::string_view bytes) {
   out += '"';
 }
 
+std::string json_string(std::string_view bytes) {
+  std::string out;
+  append_json_string(out, bytes);
+  return out;
+}
+
 std::string json_string_bytes(std::string_view contents) {
   std::string out;
   for (auto at = contents.find('\xee'); at != std::string_view::npos; at = contents.find('\xee')) {

@@ -30,6 +30,7 @@ result<T> from_json(std::string_view text, unknown_keys policy = unknown_keys::i
 
 /// Appends `bytes` as a JSON string, with its quotes.
 void append_json_string(std::string& out, std::string_view bytes);
+std::string json_string(std::string_view bytes);
 
 /// The bytes that the contents of a JSON string stand for.
 std::string json_string_bytes(std::string_view contents);

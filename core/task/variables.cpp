@@ -237,6 +237,11 @@ result<void> resolve_variables(node& document, const task_input& input, purpose 
       unset.insert(key.text);
     }
   }
+  for (const auto& [name, value] : input.envs)
+    if (out.secrets.contains(name) && !input.secrets.contains(name))
+      report.notice(document["secrets"].at,
+                    fmt::format("--env {} has no effect, because the secret {} hides it", name, name),
+                    fmt::format("pass --secret {} instead", name));
   std::erase_if(out.envs, [&](const auto& env) { return out.secrets.contains(env.first); });
   ALOFT_TRY(read_stored_secrets(document, out, report));
   ALOFT_TRY(check_registry_login(document, out, unset, report));

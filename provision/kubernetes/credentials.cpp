@@ -49,12 +49,6 @@ result<identity> read_identity(const kubeconfig::cluster& cluster, const kubecon
                   std::string{trim(token)}};
 }
 
-std::string json_string(std::string_view text) {
-  std::string out;
-  append_json_string(out, text);
-  return out;
-}
-
 std::string exec_info(const exec_plugin& plugin, const kubeconfig::cluster& cluster, const identity& known) {
   std::string about_cluster;
   if (plugin.wants_cluster_info)

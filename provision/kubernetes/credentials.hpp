@@ -32,7 +32,7 @@ private:
   std::shared_ptr<const access> access_;
   std::shared_ptr<const kubeconfig> made_from_;
   timestamp renew_at_;
-  single_flight<std::shared_ptr<const access>> renewing_;
+  io::single_flight<std::shared_ptr<const access>> renewing_;
 };
 
 } // namespace aloft::kubernetes

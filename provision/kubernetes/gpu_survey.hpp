@@ -21,7 +21,7 @@ private:
   std::optional<std::set<gpu_label>> labels_;
   bool has_nvidia_runtime_ = false;
   std::chrono::steady_clock::time_point fresh_until_;
-  single_flight<void> refreshing_;
+  io::single_flight<void> refreshing_;
 };
 
 } // namespace aloft::kubernetes

@@ -8,7 +8,7 @@
 
 #include "io/event_loop.hpp"
 #include "io/http/message.hpp"
-#include "provision/kubernetes/single_flight.hpp"
+#include "io/single_flight.hpp"
 
 namespace aloft::kubernetes {
 
@@ -96,7 +96,7 @@ private:
   kubeconfig_sources sources_;
   std::shared_ptr<const kubeconfig> loaded_;
   std::string fingerprint_;
-  single_flight<void> loading_;
+  io::single_flight<void> loading_;
 };
 
 } // namespace aloft::kubernetes

@@ -164,6 +164,13 @@ void avoid_gpus(json& spec) {
       list_of(object({{"weight", 1}, {"preference", unlabelled}}));
 }
 
+/// The agent is built for the daemon's machine, and a cluster may mix architectures.
+#ifdef __aarch64__
+constexpr const char* agent_architecture = "arm64";
+#else
+constexpr const char* agent_architecture = "amd64";
+#endif
+
 void prefer_separate_nodes(json& spec, const create_token& token) {
   auto term = object({{"topologyKey", "kubernetes.io/hostname"}});
   term["labelSelector"]["matchLabels"][token_label] = token.text;
@@ -189,6 +196,7 @@ json default_pod(const create_request& request, const json& details, const gpu_p
   if (details.contains("ephemeral_storage_gib"))
     requests["ephemeral-storage"] = fmt::format("{}Gi", details["ephemeral_storage_gib"].get<int>());
 
+  spec["nodeSelector"] = object({{"kubernetes.io/os", "linux"}, {"kubernetes.io/arch", agent_architecture}});
   spec["automountServiceAccountToken"] = details.contains("service_account");
   if (details.contains("service_account"))
     spec["serviceAccountName"] = details["service_account"];
@@ -225,15 +233,14 @@ void take_control(json& pod, const create_request& request, const std::string& o
     if (value.is_null())
       parent.erase(key);
   };
-  std::string cluster_name;
-  append_json_string(cluster_name, request.cluster_name);
   auto& metadata = pod["metadata"];
   force(metadata, "metadata", "name", nullptr);
   force(metadata, "metadata", "namespace", request.offer.account.scope);
   force(metadata["labels"], "metadata.labels", managed_by_label, "aloft");
   force(metadata["labels"], "metadata.labels", owner_label, owner);
   force(metadata["labels"], "metadata.labels", token_label, request.token.text);
-  force(metadata["annotations"], "metadata.annotations", "aloft/cluster", json::parse(cluster_name));
+  force(metadata["annotations"], "metadata.annotations", "aloft/cluster",
+        json::parse(json_string(request.cluster_name)));
 
   auto& spec = pod["spec"];
   force(spec, "spec", "restartPolicy", "Never");

@@ -16,6 +16,11 @@ constexpr auto hopeless_waits = std::to_array<std::string_view>(
      "RegistryUnavailable", "SignatureValidationFailed", "CreateContainerConfigError", "CreateContainerError",
      "RunContainerError"});
 
+/// Unless the error is one of these, which a burst of launches or a large image causes, and a retry clears.
+constexpr auto passing_errors = std::to_array<std::string_view>(
+    {"QPS exceeded", "context deadline exceeded", "429 Too Many Requests", "500 Internal Server Error",
+     "502 Bad Gateway", "503 Service Unavailable", "504 Gateway Time"});
+
 std::string explained(std::string_view reason, std::string_view message) {
   message = trim(message);
   return printable(fmt::format("{}{}{}", reason, reason.empty() || message.empty() ? "" : ": ", message));
@@ -101,13 +106,16 @@ pod_verdict judge(const pod& subject) {
     verdict.vague = true;
   } else if (ended) {
     found.reason = own_end(status);
+  } else if (main && main->running && !status.podIP.empty()) {
+    // A sidecar's trouble does not end the task's work.
+    found.state = instance_state::running;
   } else if (const auto* waiting = hopeless_wait(status)) {
+    if (std::ranges::any_of(passing_errors, [&](auto error) { return waiting->message.contains(error); }))
+      found.state = instance_state::starting;
     found.reason = explained(waiting->reason, waiting->message);
     // Before Kubernetes 1.32, the back-off's message leaves the error out.
     verdict.vague = waiting->reason == "ImagePullBackOff" && !waiting->message.contains("ErrImagePull");
     verdict.cause_in_events = verdict.vague;
-  } else if (main && main->running && !status.podIP.empty()) {
-    found.state = instance_state::running;
   } else if (const auto* unplaced = find_condition(status, "PodScheduled", "False");
              unplaced && unplaced->reason != "SchedulerError") {
     found.state = instance_state::queued;

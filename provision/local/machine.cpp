@@ -138,17 +138,17 @@ std::string describe(const std::vector<gpu>& gpus) {
   return models.empty() ? "no GPUs" : join(models, ", ");
 }
 
+awaitable<result<std::vector<gpu>>> gpu_finder::ask() {
+  const io::command query{
+      {"nvidia-smi", "--query-gpu=index,name,memory.total", "--format=csv,noheader,nounits"}};
+  co_return gpus_from(co_await io::run_process(loop_, query, nvidia_smi_timeout));
+}
+
 awaitable<result<std::vector<gpu>>> gpu_finder::find() {
-  if (!is_asking_ && !(answer_ && *answer_)) {
-    is_asking_ = true;
-    const io::command query{
-        {"nvidia-smi", "--query-gpu=index,name,memory.total", "--format=csv,noheader,nounits"}};
-    answer_ = gpus_from(co_await io::run_process(loop_, query, nvidia_smi_timeout));
-    is_asking_ = false;
-    answered_.notify_all();
+  if (!answer_) {
+    ALOFT_CO_LET(gpus, co_await asking_.run(ask()));
+    answer_ = std::move(gpus);
   }
-  while (is_asking_)
-    co_await answered_.wait();
   co_return *answer_;
 }
 

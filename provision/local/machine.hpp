@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/condition.hpp"
+#include "io/single_flight.hpp"
 #include "provision/provider.hpp"
 
 namespace aloft::local {
@@ -37,10 +37,11 @@ public:
   awaitable<result<std::vector<gpu>>> find();
 
 private:
+  awaitable<result<std::vector<gpu>>> ask();
+
   io::event_loop& loop_;
-  io::condition answered_;
-  bool is_asking_ = false;
-  std::optional<result<std::vector<gpu>>> answer_;
+  io::single_flight<std::vector<gpu>> asking_;
+  std::optional<std::vector<gpu>> answer_;
 };
 
 /// The nodes of `host` that would serve `wanted`, whether or not their GPUs are free now.

@@ -3,9 +3,11 @@
 import os
 import random
 import signal
+import subprocess
 import time
 
 import pytest
+from harness.aloft import BIN
 from harness.processes import processes_under, status_of
 from harness.waiting import wait_until
 
@@ -105,6 +107,15 @@ def test_the_agent_can_be_killed_under_a_running_job(local):
         os.kill(pid, signal.SIGKILL)
     local.open_gate()
     assert aloft.run("logs", "train", 1).stdout == "before\nafter\n"
+
+
+def test_a_job_that_its_node_cuts_short_has_not_succeeded(local):
+    local.launch("-d", "trap 'echo checkpoint; exit 0' TERM; echo started; sleep 1000 & wait")
+    local.aloft.await_output("train", 1, "started")
+    [steps] = local.aloft.home.glob("local/*/*/steps")
+    subprocess.run([BIN / "aloft-agent", "drain", steps.parent, "20"], check=True)
+    assert local.aloft.run("logs", "train", 1, code=100).stdout == "started\ncheckpoint\n"
+    assert "shut down" in local.aloft.job("train", 1)["reason"]
 
 
 def test_down_leaves_no_process_behind(local):

@@ -257,6 +257,21 @@ def test_bad_input_is_refused_with_its_cause_before_anything_is_created(aloft, t
     assert aloft.json("requests") == [] and not list(aloft.home.glob("local/*"))
 
 
+def test_a_mistake_on_the_command_line_does_not_pass_for_something_else(local):
+    aloft = local.aloft
+    for command in ("bash", "-c", "ls"), ("echo", "-n", "a", "b"), ("ls", "-d", "/"):
+        assert "`--`" in local.launch(*command, code=2).stderr
+    aloft.write("job", "run:echo hi\n")
+    assert "job:1" in local.launch("job", code=1).stderr
+    data = aloft.write("data/notes", "mine").parent
+    assert "overwrite" in local.launch(aloft.task(file_mounts={str(data): "data"}), code=1).stderr
+    assert "is a file" in local.launch(aloft.task(file_mounts={"~/y": "job", "~/y/z": "job"}), code=1).stderr
+    assert aloft.json("requests") == []
+
+    assert "--secret T" in local.launch("--env", "T=1", aloft.task(secrets={"T": ""})).stderr
+    assert aloft.run("exec", "echo a", "-c", "train").stdout == "a\n"
+
+
 def test_nothing_is_spent_or_destroyed_without_consent(local):
     aloft = local.aloft
     assert "-y" in aloft.run("launch", "--infra", "local", "true", code=1).stderr
@@ -280,7 +295,7 @@ def test_overrides_come_before_substitution_and_notices_are_shown(local):
     )
     done = local.launch("--env-file", "vars.env", "--env", "DIR=flag", task)
     assert done.stdout == "from the flag env-file file\n"
-    assert done.stderr.count("ports") >= 1
+    assert "ports" in done.stderr
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)

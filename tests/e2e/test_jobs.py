@@ -5,6 +5,7 @@ import os
 import re
 import signal
 
+from harness.processes import is_running
 from harness.waiting import wait_until
 
 GATE = "until [ -e gate ]; do sleep 0.05; done"
@@ -103,6 +104,21 @@ def test_one_failed_rank_stops_the_others_and_is_named(site):
     assert (job["state"], job["exit_code"]) == ("failed", 7)
     assert "rank 1" in job["reason"]
     assert site.exec("--num-nodes", 3, "pgrep -fx 'sleep 1000'; true").stdout == ""
+
+
+def test_a_server_that_a_worker_leaves_lives_until_the_job_ends(local):
+    pid_file, gate = local.aloft.directory / "pid", local.aloft.directory / "gate"
+    script = f"""
+        if [ $SKYPILOT_NODE_RANK = 1 ]; then sleep 1000 & echo $! > {pid_file}; exit; fi
+        until [ -e {gate} ]; do sleep 0.05; done
+        kill -0 $(cat {pid_file})
+    """
+    local.launch("-d", local.aloft.task(num_nodes=2, run=script))
+    states = local.aloft.home.joinpath("local").glob
+    wait_until(lambda: any(path.read_bytes()[:1] in b"ef" for path in states("**/steps/*-run-1/state")))
+    gate.touch()
+    local.aloft.run("logs", "train", 1)
+    assert not is_running(int(pid_file.read_text()))
 
 
 def test_cancel_reaches_every_descendant_and_keeps_the_last_words(site):

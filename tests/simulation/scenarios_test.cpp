@@ -174,11 +174,53 @@ TEST_CASE("a lost node stops the other ranks, keeps its cause, and alone is repl
 TEST_CASE("a node that went while the daemon was away is noticed") {
   simulation sim;
   bring_up(sim, "train", {});
-  sim.run_for(1min);
-  sim.crash_and_restart_daemon();
+  // In the first case, the listings at the restart are too early to prove anything.
+  const auto [age, time_to_notice] = GENERATE(table<duration, duration>({{0s, 30s}, {1min, 5s}}));
+  sim.run_for(age);
   sim.cloud.machines.clear();
-  sim.run_for(5s);
+  sim.crash_and_restart_daemon();
+  sim.run_for(time_to_notice);
   CHECK(sim.status("train")->state == cluster_state::degraded);
+}
+
+TEST_CASE("jobs that were queued before a repair neither fail with it nor run on a node that is not set up") {
+  simulation sim;
+  bring_up(sim, "train", {.nodes = 2, .gpus = 1, .run = "0 0"});
+  sim.run_for(10s);
+  sim.cloud.preempt(machine_named(sim, "worker1"), "preempted");
+  sim.run_for(1s);
+  sim.finish(sim.exec("train", {.gpus = 1, .run = "600 0"}));
+  sim.finish(sim.exec("train", {.gpus = 1}));
+  const bool has_room = GENERATE(true, false);
+  if (!has_room)
+    sim.cloud.full = {"east"};
+  sim.finish(sim.launch("train", {.nodes = 2, .gpus = 1, .setup = "5 0"}));
+  sim.run_for(1h);
+  CHECK(sim.job("train", 3).state == job_state::succeeded);
+  CHECK(sim.job("train", 4).state == (has_room ? job_state::succeeded : job_state::failed));
+  if (has_room)
+    CHECK(sim.job("train", 3).started_at > sim.job("train", 4).started_at);
+}
+
+TEST_CASE("a daemon that was away during a down still collects the end of its jobs") {
+  simulation sim;
+  bring_up(sim, "train", {.run = "100000 0"});
+  sim.run_for(10s);
+  const auto id = sim.down("train");
+  sim.run_until([&] { return sim.request(id).has_value(); });
+  sim.crash_and_restart_daemon(true);
+  sim.run_for(1h);
+  sim.crash_and_restart_daemon();
+  sim.finish(id);
+  CHECK(sim.job("train", 1).run_steps.at(0).end->exit_code == 143);
+}
+
+TEST_CASE("a damaged record keeps no other cluster from being taken down") {
+  simulation sim;
+  bring_up(sim, "train", {});
+  sim.disk.entries["cluster/a"] = "{";
+  sim.crash_and_restart_daemon();
+  CHECK(sim.finish(sim.down("train")).state == request_state::succeeded);
 }
 
 TEST_CASE("unreachable is not lost: a silent provider and cut links end no job and erase no record") {

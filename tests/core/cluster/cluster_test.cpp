@@ -109,6 +109,7 @@ TEST_CASE("a node runs two jobs for each of its CPUs") {
   for (int i = 0; i < 4; ++i)
     CHECK(cluster.exec(0).state == job_state::running);
   CHECK_THAT(cluster.exec(0).reason.value(), Contains("free CPU"));
+  CHECK(cluster.exec(0).reason == "waiting behind an earlier job");
 }
 
 TEST_CASE("later jobs wait for a setup") {

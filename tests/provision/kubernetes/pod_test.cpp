@@ -255,6 +255,12 @@ TEST_CASE("a pod's status gives a state, with the cluster's own reason") {
   check(judge_status(disrupted + R"("podIP":"10.0.0.1",)" + running_main), running, "");
   check(judge_status(main_is(R"({"waiting":{"reason":"ErrImagePull","message":"not\nfound"}})")), broken,
         "ErrImagePull: not\\x0afound");
+  check(judge_status(main_is(R"({"waiting":{"reason":"ErrImagePull","message":"pull QPS exceeded"}})")),
+        starting, "ErrImagePull: pull QPS exceeded");
+  check(judge_status(R"("podIP":"10.0.0.1","initContainerStatuses":[{"name":"sidecar",
+                         "state":{"waiting":{"reason":"RunContainerError"}}}],)" +
+                     running_main),
+        running, "");
   check(judge_status(main_is(R"({"terminated":{"reason":"OOMKilled","exitCode":137}})")), broken,
         "the container ended with exit code 137: OOMKilled");
   check(judge_status(R"("phase":"Failed","reason":"Evicted","message":"low on disk")"), broken,

@@ -6,7 +6,7 @@
 
 #include "io/condition.hpp"
 
-namespace aloft::kubernetes {
+namespace aloft::io {
 
 /// Lets coroutines that need the same thing at the same time share one attempt to get it.
 template <class T>
@@ -34,9 +34,9 @@ public:
 private:
   struct flight {
     std::optional<result<T>> outcome;
-    io::condition ended;
+    condition ended;
   };
   std::shared_ptr<flight> current_;
 };
 
-} // namespace aloft::kubernetes
+} // namespace aloft::io
