@@ -72,6 +72,7 @@ api_reply list_clusters(api_call& call) {
         [&](auto done) { call.daemon.control->refresh(filter, [done] { done(true); }); }));
   ALOFT_CO_LET(found, co_await find_clusters(call.daemon, filter));
   std::string json = "[";
+  json.reserve(found.empty() ? 0 : 2 * found.size() * found.front()->json.size());
   for (const auto& summary : found)
     json.append(json.size() > 1 ? "," : "").append(summary->json);
   json += ']';

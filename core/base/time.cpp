@@ -26,8 +26,12 @@ bool has_shape(std::string_view text, std::string_view pattern) {
   return std::ranges::equal(text, pattern, [](char c, char p) { return p == '0' ? is_digit(c) : c == p; });
 }
 
+/// Of digits that `has_shape` has checked. A long `status` reads thousands.
 int number_at(std::string_view text, size_t start, size_t length = 2) {
-  return parse_number<int>(text.substr(start, length)).value_or(0);
+  int number = 0;
+  for (const char digit : text.substr(start, length))
+    number = 10 * number + (digit - '0');
+  return number;
 }
 
 } // namespace

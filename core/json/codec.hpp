@@ -103,7 +103,11 @@ public:
       std::string_view text;
       if (from.get(text) != simdjson::SUCCESS)
         return refuse("must be a string");
-      value = json_string_bytes(text);
+      // Only that byte can begin an escape.
+      if (text.contains('\xee'))
+        value = json_string_bytes(text);
+      else
+        value.assign(text);
       return true;
     } else if constexpr (std::same_as<T, raw_json>) {
       value.text = simdjson::minify(from);
@@ -171,6 +175,7 @@ private:
     if (from.get(array) != simdjson::SUCCESS)
       return refuse("must be a list");
     items.clear();
+    items.reserve(array.size());
     for (const auto item : array)
       if (!read(item, items.emplace_back()))
         return under(std::to_string(items.size() - 1));
@@ -195,7 +200,8 @@ private:
     } else {
       std::optional<bool> ok;
       for_each_field<T>([&](auto field) {
-        if (!ok && member.key == field.name)
+        constexpr std::string_view name = decltype(field)::name;
+        if (member.key == name)
           ok = read(member.value, value.*field.pointer);
       });
       return ok ? *ok : policy_ == unknown_keys::ignore || refuse("is not a known key");

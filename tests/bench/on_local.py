@@ -58,34 +58,27 @@ def idle() -> Iterator[Figure]:
 
 
 class StatusSampler:
-    """Times whole `aloftctl status` commands, each followed by the floor: a program that does nothing."""
+    """Times whole commands in turn: `status` in both forms, and the floor, a program that does nothing."""
+
+    FLOOR = "/bin/true"
 
     def __init__(self, aloft: Aloft) -> None:
         self.aloft = aloft
-        self.status: list[float] = []
-        self.floor: list[float] = []
+        self.times_ms: dict[str, list[float]] = {"status": [], "status -o json": [], self.FLOOR: []}
 
     def sample(self) -> None:
-        for times, command in (self.status, [str(BIN / "aloftctl"), "status"]), (self.floor, ["/bin/true"]):
+        for name, times in self.times_ms.items():
+            command = [name] if name == self.FLOOR else [str(BIN / "aloftctl"), *name.split()]
             began = time.perf_counter()
-            subprocess.run(
-                command,
-                env=self.aloft.environment,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                check=True,
-            )
+            subprocess.run(command, env=self.aloft.environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
             times.append((time.perf_counter() - began) * 1000)
 
-    def figure(self, work: str) -> Figure:
-        median, tail = statistics.median(self.status), percentile(self.status, 0.99)
-        floor = f"{statistics.median(self.floor):.1f} and {percentile(self.floor, 0.99):.1f} ms"
-        return Figure(
-            work,
-            f"median {median:.1f} ms, 99th percentile {tail:.1f} ms, of {len(self.status)}; floor {floor}",
-            "15 and 100 ms",
-            median < 15 and tail < 100,
-        )
+    def figures(self, when: str) -> Iterator[Figure]:
+        spread = {name: (statistics.median(times), percentile(times, 0.99)) for name, times in self.times_ms.items()}
+        floor = "floor {:.1f} and {:.1f} ms".format(*spread.pop(self.FLOOR))
+        for name, (median, tail) in spread.items():
+            measured = f"median {median:.1f} ms, 99th percentile {tail:.1f} ms; {floor}"
+            yield Figure(f"`{name}` {when}", measured, "15 and 100 ms", median < 15 and tail < 100)
 
 
 def many_launches() -> Iterator[Figure]:
@@ -128,5 +121,5 @@ def many_launches() -> Iterator[Figure]:
             "all succeed; under 256 MiB; no more threads",
             len(succeeded) == LAUNCHES and peak < 256 and max(threads) == threads[0],
         )
-        yield during.figure("`status` during those launches")
-        yield after.figure(f"`status` with those {LAUNCHES:,} clusters")
+        yield from during.figures("during those launches")
+        yield from after.figures(f"with those {LAUNCHES:,} clusters")

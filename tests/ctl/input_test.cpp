@@ -86,7 +86,7 @@ TEST_CASE("a task file that is broken or missing never runs as a command") {
 TEST_CASE("a script is a command, whatever YAML makes of it") {
   const directory files;
   const auto path = GENERATE(true, false) ? files.write("run.sh", "#!/bin/sh\n[ -f x ] && echo a: b\n", 0700)
-                                          : files.write("run", "echo hello\n");
+                                          : files.write("run", "echo hello\n", 0700);
   CHECK(read_entry_point({path})->command == path);
 }
 

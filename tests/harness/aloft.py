@@ -62,7 +62,7 @@ class Aloft:
     def start(self) -> None:
         with self.log.open("ab") as log:
             self.daemon = subprocess.Popen(
-                [BIN / "aloftd"], env=self.environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [BIN / "aloftd"], env=self.environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
         daemon = self.daemon
         wait_until(

@@ -168,7 +168,7 @@ TEST_CASE_METHOD(rig, "what setup leaves lives on, until the node is drained") {
   CHECK(wait(io::run_process(loop, {{ALOFT_AGENT, "drain", root, "1"}}, 20s))->exit_code == 0);
   CHECK(!is_alive(pid_in("escapee")));
   CHECK(!is_alive(pid_in("stubborn")));
-  CHECK(end_of(running) == step_end{143});
+  CHECK(end_of(running) == step_end{.reason = "its node was shut down"});
   CHECK(run(job("true")) == step_end{.reason = "the node is shutting down"});
 }
 
