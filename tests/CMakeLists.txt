@@ -26,6 +26,8 @@ aloft_test(manifest agent/manifest aloft_manifest)
 aloft_test(agent agent aloft_protocol)
 aloft_test(io io aloft_http_client OpenSSL::SSL)
 aloft_test(storage storage aloft_storage)
+set_source_files_properties(storage/released_format_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS RELEASED_FORMATS="${CMAKE_CURRENT_SOURCE_DIR}/storage")
 aloft_test(file_storage storage/files aloft_file_storage)
 aloft_test(link link aloft_link aloft_provider_local aloft_agent_program)
 aloft_test(local provision/local aloft_provider_local)

@@ -70,11 +70,19 @@ class StatusSampler:
         for name, times in self.times_ms.items():
             command = [name] if name == self.FLOOR else [str(BIN / "aloftctl"), *name.split()]
             began = time.perf_counter()
-            subprocess.run(command, env=self.aloft.environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+            subprocess.run(
+                command,
+                env=self.aloft.environment,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                check=True,
+            )
             times.append((time.perf_counter() - began) * 1000)
 
     def figures(self, when: str) -> Iterator[Figure]:
-        spread = {name: (statistics.median(times), percentile(times, 0.99)) for name, times in self.times_ms.items()}
+        spread = {
+            name: (statistics.median(times), percentile(times, 0.99)) for name, times in self.times_ms.items()
+        }
         floor = "floor {:.1f} and {:.1f} ms".format(*spread.pop(self.FLOOR))
         for name, (median, tail) in spread.items():
             measured = f"median {median:.1f} ms, 99th percentile {tail:.1f} ms; {floor}"

@@ -5,7 +5,7 @@ import json
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import jsonschema
 import openapi_spec_validator
@@ -156,6 +156,16 @@ def test_a_reused_name_does_not_redirect_a_follower(api):
     api.aloft.run("down", "-y", "a")
     assert api.aloft.run("launch", "-y", "-c", "a", "--infra", "local", "echo new").stdout == "new\n"
     assert api("GET", f"/v1/clusters/a/jobs/1/logs?cluster_id={first}")[1]["output"]["data"] == "old\n"
+
+
+def test_too_many_connections_are_told_to_retry(idle):
+    idle.start("prlimit", "--nofile=200")
+    api = Api(idle)
+    with ExitStack() as held:
+        for _ in range(110):
+            held.enter_context(api.connect())
+        assert api("GET", "/healthz", status=503)["code"] == "unavailable"
+    assert idle.json("status") == []
 
 
 BAD_CALLS = [

@@ -59,10 +59,15 @@ class Aloft:
     def task(self, **fields: Any) -> Path:
         return self.write("task.yaml", json.dumps(fields))
 
-    def start(self) -> None:
+    def start(self, *wrapper: str) -> None:
         with self.log.open("ab") as log:
             self.daemon = subprocess.Popen(
-                [BIN / "aloftd"], env=self.environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                [*wrapper, BIN / "aloftd"],
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         daemon = self.daemon
         wait_until(

@@ -25,7 +25,8 @@ def running_lab(name: str) -> Iterator[Path]:
     if os.geteuid() != 0:
         raise UnavailableError(f"{name} needs root")
     with tempfile.TemporaryDirectory(prefix="aloft-lab-", dir="/var/tmp") as directory:
-        subprocess.run(["bash", LABS / name, "up", directory], check=True, stdout=subprocess.DEVNULL)
+        if subprocess.run(["bash", LABS / name, "up", directory], stdout=subprocess.DEVNULL).returncode != 0:
+            raise UnavailableError(f"{name} does not start here; its own message is on standard error")
         try:
             yield Path(directory)
         finally:

@@ -14,7 +14,8 @@ public:
     return found == entries.end() ? std::nullopt : std::optional{found->second};
   }
 
-  result<void> scan(const std::string& prefix, storage::order direction, const visitor& visit) const override {
+  result<void> scan(const std::string& prefix, storage::order direction,
+                    const visitor& visit) const override {
     const auto walk = [&](auto at, auto end) {
       while (at != end && visit(std::string_view{at->first}.substr(prefix.size()), at->second))
         ++at;

@@ -58,9 +58,9 @@ struct bench {
   }
 
   void order(decltype(command::action) action) {
-    REQUIRE(admit(state,
-                  {{std::to_string(state.requests.size())}, state.record.name, alice, {}, std::move(action)},
-                  now));
+    const command next{
+        {std::to_string(state.requests.size())}, state.record.name, alice, {}, std::move(action)};
+    REQUIRE(admit(state, next, now));
     move_on();
   }
 

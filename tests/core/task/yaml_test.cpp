@@ -46,6 +46,7 @@ TEST_CASE("scalars have the types of YAML 1.1") {
 }
 
 TEST_CASE("files load as editors on any system save them") {
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): a literal is split where a hex escape must end.
   constexpr std::string_view files[] = {"a: |\n  é\n",
                                         "\xef\xbb\xbf"
                                         "a: |\r\n  é\r\n",
@@ -53,6 +54,7 @@ TEST_CASE("files load as editors on any system save them") {
                                         "\xff\xfe"
                                         "a\0:\0 \0|\0\r\0\n\0 \0\xe9\0\r\0\n\0"sv,
                                         "\xfe\xff\0a\0:\0 \0|\0\n\0 \0\xe9\0\n"sv};
+  // NOLINTEND(bugprone-suspicious-missing-comma)
   for (const auto file : files)
     CHECK(json_of(file) == R"({"a":"é\n"})");
   CHECK(json_of("\xff\xfe\x3d\xd8\x00\xde"sv) == "\"\U0001F600\"");

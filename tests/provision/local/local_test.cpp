@@ -202,7 +202,8 @@ TEST_CASE_METHOD(with_loop, "a stream carries bytes both ways at once") {
 
   auto reading = stream->read();
   loop.post([&] { loop.post([&] { stream->close(); }); });
-  CHECK(must(await(std::move(reading))).empty());
+  const auto rest = must(await(std::move(reading)));
+  CHECK(rest.empty());
   CHECK(failure_of(await(stream->write("x"))).code == ec::failed);
   CHECK(await(await_no_children()));
 }

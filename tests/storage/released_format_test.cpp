@@ -1,0 +1,43 @@
+#include <catch2/catch.hpp>
+
+#include "core/base/encoding.hpp"
+#include "core/base/text.hpp"
+#include "os/files.hpp"
+#include "storage/records.hpp"
+#include "support/memory_database.hpp"
+
+using namespace aloft;
+
+// format-1.tsv is a database as the first release wrote it: a key and its value on each line, with sealed
+// values in base64. It never changes. Every later release must read all that it holds.
+TEST_CASE("the records of format 1 are read whole") {
+  testing::memory_database disk;
+  const auto text = os::read_file(RELEASED_FORMATS "/format-1.tsv").value();
+  for (const auto line : split(text, '\n'))
+    if (const auto cells = split(line, '\t'); cells.size() == 2)
+      disk.entries.emplace(cells[0],
+                           line.starts_with("work/") ? from_base64(cells[1]).value() : std::string{cells[1]});
+  const storage::records records{disk, storage::cipher{std::string(32, 'k')}};
+
+  // A key that is no longer known would be data that is dropped.
+  for (const auto& [key, value] : disk.entries) {
+    CAPTURE(key);
+    if (key.starts_with("cluster/") || key.starts_with("past/"))
+      CHECK(from_json<cluster_record>(value, unknown_keys::refuse));
+    else if (key.starts_with("job/"))
+      CHECK(from_json<job_record>(value, unknown_keys::refuse));
+    else if (key.starts_with("request/"))
+      CHECK(from_json<request_record>(value, unknown_keys::refuse));
+  }
+
+  CHECK(records.live_clusters() == std::vector<cluster_id>{{"c2"}, {"c3"}});
+  const auto train = records.load_cluster({"c2"}).value().value();
+  CHECK(train.record.nodes.at(0).phase == node_phase::ready);
+  CHECK(train.jobs.at(1).record.state == job_state::running);
+  CHECK(train.jobs.at(1).work->run == "100000 0");
+  CHECK(train.jobs.at(2).work->variables.at("TOKEN") == "a-secret");
+  CHECK(records.load_cluster({"c3"}).value().value().requests.size() == 1);
+  CHECK(records.past_cluster_named("old", {{1000}}).value().value().id.text == "c1");
+  CHECK(records.jobs({"c1"}, 10).value().at(0).state == job_state::succeeded);
+  CHECK(records.requests(1000, 10).value().size() == 5);
+}
