@@ -314,7 +314,7 @@ public:
   }
 
   std::string diagnostics() const override {
-    const std::string errors{trim(process_->errors.text)};
+    std::string errors{trim(process_->errors.text)};
     if (!process_->exit_code)
       return errors;
     const auto end = fmt::format("exit code {}", *process_->exit_code);

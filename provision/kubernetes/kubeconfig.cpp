@@ -30,8 +30,8 @@ std::string text_of(const node& value) {
 std::vector<node> items_of(const node& value) {
   std::vector<node> items;
   if (simdjson::dom::array array; value.get(array) == simdjson::SUCCESS)
-    for (auto item : array)
-      items.emplace_back(std::move(item));
+    for (const auto item : array)
+      items.emplace_back(simdjson::dom::element{item});
   return items;
 }
 

@@ -164,7 +164,7 @@ void add_notice(std::vector<std::string>& notices, std::string text) {
 }
 
 std::string service_account_of(const kubernetes_settings& settings, std::vector<std::string>& notices) {
-  const auto identity = settings.remote_identity.value_or("NO_UPLOAD");
+  auto identity = settings.remote_identity.value_or("NO_UPLOAD");
   if (identity != "NO_UPLOAD" && identity != "SERVICE_ACCOUNT" && identity != "LOCAL_CREDENTIALS")
     return identity;
   if (identity != "NO_UPLOAD")
