@@ -41,8 +41,8 @@ connection::call::~call() {
   }
 }
 
-connection::connection(std::shared_ptr<link_context> context, node_ref node)
-    : context_{std::move(context)}, node_{std::move(node)} {}
+connection::connection(std::shared_ptr<link_context> context, node_ref node, bool is_first_link)
+    : context_{std::move(context)}, node_{std::move(node)}, is_first_link_{is_first_link} {}
 
 void connection::open(std::function<void()> on_closed) {
   on_closed_ = std::move(on_closed);
@@ -134,7 +134,7 @@ awaitable<result<void>> connection::connect() {
 
   silent_since_ = clock::now();
   needs.loop.spawn(keep_watch(shared_from_this()));
-  auto stream = co_await cloud.execute(node_.name, agent_command(layout, build));
+  auto stream = co_await cloud.execute(node_.name, agent_command(layout, build, is_first_link_));
   if (!stream)
     co_return fail(build != nullptr ? explain_missing_shell(stream.error(), node_.name) : stream.error());
   stream_ = std::move(*stream);

@@ -38,7 +38,8 @@ struct call_state {
 /// One link, from its opening until it fails or has been idle for long enough. It is never reopened.
 class connection : public std::enable_shared_from_this<connection> {
 public:
-  connection(std::shared_ptr<link_context> context, node_ref node);
+  /// Only the first link may install the agent on a node that has never had it.
+  connection(std::shared_ptr<link_context> context, node_ref node, bool is_first_link);
 
   /// `on_closed` is told once, whatever the cause.
   void open(std::function<void()> on_closed);
@@ -87,6 +88,7 @@ private:
 
   std::shared_ptr<link_context> context_;
   node_ref node_;
+  bool is_first_link_;
   std::function<void()> on_closed_;
   std::shared_ptr<io::byte_stream> stream_;
   protocol::frame_reader<protocol::to_daemon> frames_;

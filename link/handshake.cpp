@@ -12,10 +12,11 @@
 namespace aloft::link {
 namespace {
 
-/// Takes the root, and the agent's hash and size. It prints `present` and serves, or else prints
-/// `absent <architecture>`, reads the agent, and goes on likewise. `unfit <why>` is its last line if it
-/// cannot. An agent hashes itself, which needs no tool and shows that it is whole and can run. Nothing
-/// follows the agent's bytes until it has answered, so a `head` that reads ahead does no harm.
+/// Takes the root, the agent's hash and size, and `first` at a node's first link. Later, a node with no trace
+/// of the agent is a namesake, on which a step that has run would run again. It prints `present` and serves,
+/// or else prints `absent <architecture>`, reads the agent, and goes on likewise. `unfit <why>` is its last
+/// line if it cannot. An agent hashes itself, which needs no tool and shows that it is whole and can run.
+/// Nothing follows the agent's bytes until it has answered, so a `head` that reads ahead does no harm.
 constexpr std::string_view installer = R"sh(
 agent=$1/agent new=$1/.agent-$$ hash=$2 size=$3
 is_current() { [ "$("$1" --hash 2>&1 </dev/null)" = "$hash" ]; }
@@ -27,6 +28,10 @@ receive() {
   fi
 }
 if ! is_current "$agent"; then
+  if [ "$4" != first ] && [ ! -e "$agent" ] && [ ! -d "$1/steps" ]; then
+    echo "this is not the node that was launched, but a new one of its name"
+    exit 1
+  fi
   why=$({ umask 077 && mkdir -p "$1" && true >"$new" && chmod 700 "$new"; } 2>&1) || unfit "$why"
   trap 'rm -f "$new"' EXIT
   echo "absent $(uname -m)"
@@ -133,7 +138,8 @@ result<agent_build> agent_build::load(const std::string& path) {
   return build;
 }
 
-std::vector<std::string> agent_command(const node_layout& layout, const agent_build* build) {
+std::vector<std::string> agent_command(const node_layout& layout, const agent_build* build,
+                                       bool is_first_link) {
   if (build == nullptr)
     return {layout.agent, "serve", layout.root};
   return {"sh",
@@ -142,7 +148,8 @@ std::vector<std::string> agent_command(const node_layout& layout, const agent_bu
           "sh",
           layout.root,
           build->hash,
-          std::to_string(build->bytes.size())};
+          std::to_string(build->bytes.size()),
+          is_first_link ? "first" : "later"};
 }
 
 failure explain_missing_shell(failure why, const std::string& node) {

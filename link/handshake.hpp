@@ -23,7 +23,8 @@ struct agent_build {
 };
 
 /// What to run on the node. `build` is null if the layout has an agent.
-std::vector<std::string> agent_command(const node_layout& layout, const agent_build* build);
+std::vector<std::string> agent_command(const node_layout& layout, const agent_build* build,
+                                       bool is_first_link);
 
 /// Turns the failure to start an installer into `unsupported` if the cause is that the node has no `sh`.
 failure explain_missing_shell(failure why, const std::string& node);

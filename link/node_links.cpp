@@ -87,10 +87,10 @@ public:
       link->close({ec::unavailable, "the daemon is stopping"});
   }
 
-  std::shared_ptr<connection> link_to(const node_ref& node) {
+  std::shared_ptr<connection> link_to(const node_ref& node, bool is_first_link = false) {
     if (const auto found = links.find(node); found != links.end())
       return found->second;
-    auto link = std::make_shared<connection>(context, node);
+    auto link = std::make_shared<connection>(context, node, is_first_link);
     links.emplace(node, link);
     link->open([this, node] { links.erase(node); });
     return link;
@@ -106,7 +106,7 @@ node_links::node_links(dependencies needs) : impl_{std::make_unique<impl>(std::m
 node_links::~node_links() = default;
 
 awaitable<result<void>> node_links::attach(node_ref node) {
-  const call waiting{impl_->link_to(node)};
+  const call waiting{impl_->link_to(node, true)};
   co_return co_await waiting.link().ready();
 }
 

@@ -18,6 +18,9 @@ void update(cluster& state, node_record& node, const instance& seen, timestamp n
     node.seen_at = now;
     node.instance_id = seen.id;
   }
+  // A create that arrives late can make a second instance of the name, after the first has gone.
+  if (seen.id != node.instance_id)
+    return lose(node, "it was replaced by another instance of its name", now);
   if (seen.state == instance_state::broken || seen.state == instance_state::gone)
     return lose(node, seen.reason, now);
   if (node.phase > node_phase::starting)

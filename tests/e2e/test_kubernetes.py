@@ -150,6 +150,22 @@ def test_a_deleted_pod_leaves_its_cluster_listed_and_a_launch_replaces_only_it(o
     assert aloft.cluster("train")["state"] == "up"
 
 
+def test_a_new_pod_with_an_old_name_does_not_run_the_job_again(on_kubernetes, kubernetes):
+    aloft = on_kubernetes
+    launch(aloft, "-d", "sleep 1000")
+    wait_until(lambda: aloft.run("exec", "train", "pgrep -fx 'sleep 1000'", code=None).returncode == 0)
+    [pod] = kubernetes.pods(aloft)
+    aloft.kill()
+    name = pod["metadata"]["name"]
+    kubernetes.kubectl("delete", "pod", name)
+    pod["metadata"] = {key: pod["metadata"][key] for key in ("name", "labels", "annotations")}
+    kubernetes.kubectl("create", "-f", "-", text=json.dumps(pod))
+    kubernetes.kubectl("wait", "--for=condition=Ready", f"pod/{name}")
+    aloft.start()
+    assert "replaced" in aloft.run("logs", "train", 1, code=100).stderr
+    assert kubernetes.kubectl("exec", name, "--", "ls", "-A", "/.aloft") == ""
+
+
 def test_an_evicted_pod_stays_listed_with_its_cause(on_kubernetes, kubernetes):
     aloft = on_kubernetes
     launch(aloft)

@@ -102,6 +102,7 @@ TEST_CASE_METHOD(rig, "the agent is installed in one exec, and copied only when 
   const auto* reader = GENERATE("head", "dd");
   cloud.prefix = {"env", "PATH=" + path_with({"sh", "mkdir", "chmod", "mv", "rm", "uname", reader})};
   const auto agent = os::read_file(ALOFT_AGENT).value();
+  CHECK(wait(links->attach(node)));
   CHECK(output_of("echo hi") == "hi\n");
   CHECK(cloud.executions == 1);
   CHECK((os::read_file(root + "/agent") == agent));

@@ -22,7 +22,10 @@ void faulty_cloud::call(actors::callback<Outcome> answer,
 // The provider
 
 void faulty_cloud::add_machine(const std::string& name, const create_token& token, const account& where) {
-  if (!machines.try_emplace(name, machine{{.name = name, .token = token, .id = "id-" + name}, where}).second)
+  if (!machines
+           .try_emplace(
+               name, machine{{.name = name, .token = token, .id = std::to_string(++machines_made_)}, where})
+           .second)
     return;
   if (full.contains(where.name))
     return set_state(name, instance_state::queued, "0/3 nodes are available");
@@ -148,7 +151,7 @@ void faulty_cloud::stop_watching(account where) {
 faulty_cloud::machine* faulty_cloud::reach(const std::string& name) {
   const auto found = machines.find(name);
   const bool works = found != machines.end() && found->second.seen.state == instance_state::running &&
-                     !links_are_cut && !faults();
+                     found->second.has_agent && !links_are_cut && !faults();
   return works ? &found->second : nullptr;
 }
 
@@ -160,6 +163,9 @@ void faulty_cloud::attach(node_ref node, actors::callback<result<void>> answer) 
   call<result<void>>(answer, [this, node](auto reply) {
     if (agent_is_unsupported)
       return reply(fail(ec::unsupported, "the node is a RISC-V machine"));
+    if (const auto found = machines.find(node.name);
+        found != machines.end() && found->second.seen.state == instance_state::running)
+      found->second.has_agent = true;
     reply(reach(node.name) != nullptr ? result<void>{} : fail(ec::unavailable, "no link"));
   });
 }

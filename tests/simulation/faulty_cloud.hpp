@@ -25,6 +25,7 @@ public:
   struct machine {
     instance seen;
     account where;
+    bool has_agent = false;
     bool is_ending = false;
     std::map<step_id, process> processes;
   };
@@ -95,6 +96,7 @@ private:
   void end_process(const std::string& node, const step_id& which, step_end end);
 
   timeline& time_;
+  int machines_made_ = 0;
   std::map<account, watcher> watches_;
 };
 
