@@ -142,9 +142,10 @@ struct cluster_shell {
     std::visit(overloaded{
                    [&](effects::to_provider& call) { call_provider(std::move(call)); },
                    [&](effects::attach& call) {
-                     nodes.attach(call.node, [tell, node = call.node.name](result<void> answer) {
-                       tell(events::attached{node, std::move(answer)});
-                     });
+                     nodes.attach(call.node, std::move(call.roster),
+                                  [tell, node = call.node.name, attempt = call.attempt](result<void> answer) {
+                                    tell(events::attached{node, std::move(answer), attempt});
+                                  });
                    },
                    [&](effects::run& call) {
                      const auto id = call.step.id;
@@ -206,8 +207,13 @@ cluster_actor spawn_cluster(caf::actor_system& system, const environment& world,
 summary_ptr summarize(const cluster& state) {
   auto view = view_of(state);
   auto json = to_json(view);
-  return std::make_shared<const cluster_summary>(state.record.id, state.record.owner.uid, std::move(view),
-                                                 std::move(json), state.record.offer());
+  const auto& record = state.record;
+  std::vector<std::string> nodes;
+  for (const auto& node : record.nodes)
+    nodes.push_back(node.phase == node_phase::ready ? node.name : "");
+  return std::make_shared<const cluster_summary>(record.id, record.owner.uid, std::move(view),
+                                                 std::move(json), record.offer(), std::move(nodes),
+                                                 record.open_ports, record.volumes);
 }
 
 } // namespace aloft::actors

@@ -19,6 +19,10 @@ struct cluster_summary {
   /// `view`, rendered once for all who ask.
   std::string json;
   aloft::offer offer;
+  /// Their names, by rank; empty for one whose agent is not there.
+  std::vector<std::string> nodes;
+  std::vector<port_range> open_ports;
+  std::vector<volume_use> volumes;
 };
 using summary_ptr = std::shared_ptr<const cluster_summary>;
 

@@ -21,6 +21,7 @@ public:
   virtual void create(create_request request, callback<create_outcome> answer) = 0;
   virtual void list(account where, callback<result<std::vector<instance>>> answer) = 0;
   virtual void terminate(node_ref node, callback<result<deletion>> answer) = 0;
+  virtual void release(account where, cluster_id cluster, callback<result<deletion>> answer) = 0;
   virtual void watch(account where, callback<std::vector<instance>, std::optional<timestamp>> report,
                      callback<result<void>> ended) = 0;
   virtual void stop_watching(account where) = 0;
@@ -30,7 +31,7 @@ public:
 class node_calls {
 public:
   virtual ~node_calls() = default;
-  virtual void attach(node_ref node, callback<result<void>> answer) = 0;
+  virtual void attach(node_ref node, roster peers, callback<result<void>> answer) = 0;
   virtual void run(node_ref node, step work, callback<> started, callback<result<step_end>> answer) = 0;
   virtual void cancel(node_ref node, step_id which, std::chrono::seconds grace,
                       callback<result<void>> answer) = 0;

@@ -79,7 +79,7 @@ using provider_actor = caf::typed_actor<
     /// The watch's report, a listing's result, and the watch's end.
     caf::reacts_to<messages::sighted>, caf::reacts_to<messages::listed>,
     caf::reacts_to<messages::watch_ended>,
-    /// A create or a terminate has been answered, so the next may go.
+    /// A call has been answered, so the next may go.
     caf::reacts_to<messages::call_ended>, caf::reacts_to<messages::tick>>;
 
 using registry_actor = caf::typed_actor<
@@ -144,7 +144,8 @@ struct watch_ended {
 };
 
 struct call_ended {
-  bool was_create = false;
+  enum kind { create, terminate, release };
+  kind which = create;
 };
 
 struct submit {

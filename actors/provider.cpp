@@ -10,7 +10,7 @@
 namespace aloft::actors {
 namespace {
 
-/// Creates and terminates each have this many, so that launches which hang hold up no `down`.
+/// Each kind of call has this many, so that launches which hang hold up no `down`.
 constexpr int most_calls_at_once = 32;
 /// Without a watch: between listings while something is changing, and otherwise.
 constexpr duration quick_poll = 2s;
@@ -51,6 +51,7 @@ struct provider_shell {
 
   lane<create_request> creates;
   lane<std::string> terminates;
+  lane<cluster_id> releases;
 
   bool can_watch = true;
   retried_call watch;
@@ -77,6 +78,7 @@ struct provider_shell {
                    [&](effects::terminate& terminate) {
                      terminates.waiting.emplace_back(call.sender, terminate.node);
                    },
+                   [&](effects::release&) { releases.waiting.emplace_back(call.sender, call.cluster); },
                },
                call.what.call);
   }
@@ -135,15 +137,31 @@ struct provider_shell {
       const auto token = request.token;
       world->providers.create(std::move(request), [me, cluster, token](create_outcome outcome) {
         tell(cluster, events::created{token, std::move(outcome)});
-        caf::anon_send(me, messages::call_ended{true});
+        caf::anon_send(me, messages::call_ended{messages::call_ended::create});
       });
     });
     terminates.pump([&](const cluster_actor& cluster, const std::string& node) {
       world->providers.terminate({where, node}, [me, cluster, node](result<deletion> outcome) {
         tell(cluster, events::terminated{node, std::move(outcome)});
-        caf::anon_send(me, messages::call_ended{false});
+        caf::anon_send(me, messages::call_ended{messages::call_ended::terminate});
       });
     });
+    releases.pump([&](const cluster_actor& cluster, const cluster_id& id) {
+      world->providers.release(where, id, [me, cluster, there = where](result<deletion> outcome) {
+        tell(cluster, events::released{there, std::move(outcome)});
+        caf::anon_send(me, messages::call_ended{messages::call_ended::release});
+      });
+    });
+  }
+
+  void call_ended(const messages::call_ended& call) {
+    using enum messages::call_ended::kind;
+    --(call.which == create      ? creates.in_flight
+       : call.which == terminate ? terminates.in_flight
+                                 : releases.in_flight);
+    // Without a watch, only a listing tells how the new nodes fare.
+    if (call.which == create && !can_watch)
+      list_soon();
   }
 
   void start_watch() {
@@ -275,10 +293,7 @@ provider_actor::behavior_type provider_behavior(provider_actor::stateful_pointer
         shell.advance();
       },
       [&shell](const messages::call_ended& call) {
-        --(call.was_create ? shell.creates.in_flight : shell.terminates.in_flight);
-        // Without a watch, only a listing tells how the new nodes fare.
-        if (call.was_create && !shell.can_watch)
-          shell.list_soon();
+        shell.call_ended(call);
         shell.advance();
       },
       [&shell](const messages::tick& tick) {

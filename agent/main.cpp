@@ -3,9 +3,11 @@
 
 #include <fmt/core.h>
 
+#include "agent/channel.hpp"
 #include "agent/drain.hpp"
 #include "agent/exec.hpp"
 #include "agent/manifest/hash.hpp"
+#include "agent/peers.hpp"
 #include "agent/serve.hpp"
 #include "agent/supervisor.hpp"
 #include "core/base/text.hpp"
@@ -18,6 +20,8 @@ namespace {
 constexpr std::string_view usage = R"(aloft-agent runs aloft's jobs on a node. The daemon starts it.
 
 usage: aloft-agent serve ROOT                 speak to the daemon on standard input and output
+       aloft-agent channel ROOT               carry one terminal or connection on them
+       aloft-agent meet ROOT                  learn of the cluster's other nodes from standard input
        aloft-agent drain ROOT GRACE_SECONDS   end all jobs, and let no other start
        aloft-agent --hash                     print the hash of this program
        aloft-agent --version
@@ -43,7 +47,8 @@ std::optional<result<void>> dispatch(const std::vector<std::string>& words) {
     return print_own_hash();
 
   const auto grace = is("drain", 2) ? parse_number<std::uint32_t>(words[2]) : std::nullopt;
-  if ((!grace && !is("serve", 1) && !is("supervise", 2)) || words[1].empty())
+  if ((!grace && !is("serve", 1) && !is("channel", 1) && !is("meet", 1) && !is("supervise", 2)) ||
+      words[1].empty())
     return std::nullopt;
   ALOFT_LET(here, node::open(words[1]));
   // So that no directory is kept busy for as long as a job runs.
@@ -53,6 +58,10 @@ std::optional<result<void>> dispatch(const std::vector<std::string>& words) {
     return drain(here, std::chrono::seconds{*grace});
   if (is("serve", 1))
     return serve(here);
+  if (is("channel", 1))
+    return carry_channel(here);
+  if (is("meet", 1))
+    return meet_peers(here);
   ALOFT_LET(step, step_directory::named(here, words[2]));
   return supervise(here, step);
 }

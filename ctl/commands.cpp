@@ -1,19 +1,14 @@
 #include "ctl/commands.hpp"
 
-#include <cstdint>
-
 #include "ctl/console.hpp"
 
 namespace aloft::ctl {
 namespace {
 
-constexpr size_t many = SIZE_MAX;
+using namespace flags;
 
-constexpr option output{"output", 'o', "FORMAT", "table, or json for one JSON value"};
-constexpr option yes{"yes", 'y', "", "Do not ask first"};
 constexpr option async{"async", 0, "", "Print the request's id once it is stored, and return"};
 constexpr option detach{"detach-run", 'd', "", "Do not follow the job's output"};
-constexpr option all_users{"all-users", 'u', "", "Include other users' (for admins)"};
 constexpr option lacks_config{"config", 0, "FILE"};
 constexpr option lacks_workspace{"workspace", 'w', "NAME"};
 
@@ -79,12 +74,13 @@ constexpr option status_options[] = {
     {"verbose", 'v', "", "Show all columns"},
     all_users,
     {"ip", 0, "", "Print only the address of one cluster's head node"},
+    {"endpoints", 0, "", "Show where one cluster's open ports are reached"},
+    {"endpoint", 0, "PORT", "Print only where that port is reached"},
+    {"k8s", 0, "", "List all of aloft's clusters in the Kubernetes contexts, other daemons' too"},
+    {"kubernetes", 0, "", "The same as --k8s"},
+    {"infra", 0, "PLACE", "With --k8s, only this context: k8s/CONTEXT"},
     output,
     lacks_config,
-    {"endpoints"},
-    {"endpoint", 0, "PORT"},
-    {"k8s"},
-    {"kubernetes"},
 };
 
 constexpr option queue_options[] = {
@@ -156,7 +152,8 @@ constexpr command commands[] = {
      "exec train -- python eval.py --split test\n"
      "exec train --gpus H100:1 -d --env LR=0.01 train.yaml"},
     {"status", "[CLUSTER...]", 0, many, status, "List clusters", "Names may have the wildcards * and ?.",
-     status_options, false, "status\nstatus -v 'sweep-*'\nstatus -o json"},
+     status_options, false,
+     "status\nstatus -v 'sweep-*'\nstatus -o json\nstatus --endpoint 8888 dev\nstatus --k8s"},
     {"queue", "[CLUSTER...]", 0, many, queue, "List jobs, newest first",
      "With no name, lists the jobs of all of your clusters. A cluster that is down can still be named.",
      queue_options, false, "queue train\nqueue -s"},
@@ -184,6 +181,9 @@ constexpr command commands[] = {
     {"wait", "ID...", 1, many, wait, "Wait for requests that were made with --async",
      "Fails if any of them does. A launch is over when its cluster is up; `aloftctl logs` waits for its job.",
      output_only, false, "wait $(aloftctl launch -y --async a.yaml) $(aloftctl launch -y --async b.yaml)"},
+};
+
+constexpr command daemon_commands[] = {
     {"daemon start", "", 0, 0, daemon_start, "Start your own daemon",
      "Other commands start it when they need it, unless ALOFT_AUTOSTART=0.", output_only, false,
      "daemon start"},
@@ -227,7 +227,14 @@ std::vector<option> command::options() const {
 }
 
 std::span<const command> all_commands() {
-  return commands;
+  static const auto all = [] {
+    std::vector<command> joined;
+    for (const auto family : {std::span<const command>{commands}, channel_commands(), ssh_config_commands(),
+                              gpu_commands(), volume_commands(), std::span<const command>{daemon_commands}})
+      joined.insert(joined.end(), family.begin(), family.end());
+    return joined;
+  }();
+  return all;
 }
 
 } // namespace aloft::ctl

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -46,7 +47,28 @@ struct command {
   std::vector<option> options() const;
 };
 
+/// Flags that many commands take.
+namespace flags {
+constexpr option output{"output", 'o', "FORMAT", "table, or json for one JSON value"};
+constexpr option yes{"yes", 'y', "", "Do not ask first"};
+constexpr option all_users{"all-users", 'u', "", "Include other users' (for admins)"};
+} // namespace flags
+
+/// As `most_words`.
+constexpr size_t many = SIZE_MAX;
+
 std::span<const command> all_commands();
+
+/// Those that are described beside their code, each family in the file of its name.
+std::span<const command> channel_commands();
+std::span<const command> gpu_commands();
+std::span<const command> ssh_config_commands();
+std::span<const command> volume_commands();
+
+/// `status --endpoints` and `--endpoint`, in endpoints.cpp.
+outcome show_endpoints(const arguments& given);
+/// `status --k8s`, in sightings.cpp.
+outcome show_sightings(const arguments& given);
 
 // submit_commands.cpp
 outcome launch(const arguments& given);

@@ -23,17 +23,12 @@ constexpr lacking_command lacking_commands[] = {
     {"stop", "`aloftctl down` deletes a cluster"},
     {"start", "`aloftctl launch -c NAME` creates a cluster, or repairs it"},
     {"autostop", "`aloftctl down` deletes a cluster"},
-    {"ssh", "`aloftctl exec` runs a command on a cluster"},
     {"jobs", "`aloftctl launch -d` runs a job in the background, but does not recover it"},
     {"api", "see `aloftctl daemon` and `aloftctl requests`"},
     {"events", "`aloftctl requests` lists what was asked for, and how it ended"},
     {"login", "ALOFT_SOCKET names another daemon on this machine"},
-    {"port-forward"},
-    {"gpus"},
-    {"show-gpus"},
     {"cost-report"},
     {"strays"},
-    {"volumes"},
     {"storage"},
     {"users"},
     {"workspaces"},
@@ -68,17 +63,26 @@ std::string_view nearest(std::string_view typed, std::span<const Named> known) {
   return best;
 }
 
+/// `prefix` is a word and a space. Null if no command starts so.
+const command* first_in_group(std::string_view prefix) {
+  const auto all = all_commands();
+  const auto found =
+      std::ranges::find_if(all, [&](const command& each) { return each.name.starts_with(prefix); });
+  return found == all.end() ? nullptr : &*found;
+}
+
 /// Of the commands whose names start with `prefix`.
 std::string overview(std::string_view prefix) {
   auto text = fmt::format("Usage: aloftctl {}COMMAND [FLAGS] ...\n\nCommands:\n", prefix);
   for (const auto& each : all_commands())
     if (each.name.starts_with(prefix))
-      text += fmt::format("  {:15}{}\n", each.name, each.summary);
+      text += fmt::format("  {:16}{}\n", each.name, each.summary);
   text += "\nExamples:\n";
-  text += !prefix.empty() ? "  aloftctl daemon status\n"
-                          : "  aloftctl launch -y -c dev --infra local 'echo hello'\n"
-                            "  aloftctl exec dev -- python3 --version\n"
-                            "  aloftctl down -y dev\n";
+  text += !prefix.empty()
+              ? fmt::format("  aloftctl {}\n", split(first_in_group(prefix)->examples, '\n').front())
+              : "  aloftctl launch -y -c dev --infra local 'echo hello'\n"
+                "  aloftctl exec dev -- python3 --version\n"
+                "  aloftctl down -y dev\n";
   return text + "\n`aloftctl COMMAND --help` tells more; `aloftctl --version` prints the version.\n";
 }
 
@@ -201,7 +205,8 @@ int dispatch(std::vector<std::string> typed) {
     return done;
   }
 
-  const std::string group = !typed.empty() && typed.front() == "daemon" ? "daemon " : "";
+  const std::string group =
+      !typed.empty() && first_in_group(typed.front() + ' ') != nullptr ? typed.front() + ' ' : "";
   const auto word = typed.begin() + (group.empty() ? 0 : 1);
   if (word == typed.end() || asks_for_help(*word)) {
     std::optional<results_diverted> as_error;

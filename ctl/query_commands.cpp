@@ -106,6 +106,15 @@ bool works(std::string_view name, const std::vector<api::account_check>& checks)
 } // namespace
 
 outcome status(const arguments& given) {
+  const bool of_contexts = given.has("k8s") || given.has("kubernetes");
+  if (int{of_contexts} + given.has("ip") + given.has("endpoints") + given.has("endpoint") > 1)
+    return usage_error("--k8s, --ip, --endpoints and --endpoint exclude each other");
+  if (given.has("infra") && !of_contexts)
+    return usage_error("--infra goes with --k8s", "for example: aloftctl status --k8s --infra k8s/prod");
+  if (of_contexts)
+    return show_sightings(given);
+  if (given.has("endpoints") || given.has("endpoint"))
+    return show_endpoints(given);
   if (given.has("ip") && (given.words.size() != 1 || given.wants_json()))
     return usage_error("--ip takes the name of one cluster, and no -o json",
                        "for example: aloftctl status --ip train");

@@ -4,6 +4,7 @@
 
 #include "actors/log.hpp"
 #include "core/base/ensure.hpp"
+#include "link/introduction.hpp"
 #include "provision/registry.hpp"
 
 namespace aloft::daemon {
@@ -60,6 +61,10 @@ void provider_pool::terminate(node_ref node, actors::callback<result<deletion>> 
   start(context_.loop, std::move(answer), [this, node] { return of(node.account).terminate(node.name); });
 }
 
+void provider_pool::release(account where, cluster_id cluster, actors::callback<result<deletion>> answer) {
+  start(context_.loop, std::move(answer), [this, where, cluster] { return of(where).release(cluster); });
+}
+
 void provider_pool::watch(account where,
                           actors::callback<std::vector<instance>, std::optional<timestamp>> report,
                           actors::callback<result<void>> ended) {
@@ -73,8 +78,16 @@ void provider_pool::stop_watching(account where) {
   context_.loop.post([this, where] { of(where).stop_watching(); });
 }
 
-void link_calls::attach(node_ref node, actors::callback<result<void>> answer) {
-  start(loop_, std::move(answer), [this, node] { return links_.attach(node); });
+void link_calls::attach(node_ref node, roster peers, actors::callback<result<void>> answer) {
+  start(loop_, std::move(answer),
+        [this, node, peers = std::move(peers)] { return attach_and_introduce(node, peers); });
+}
+
+awaitable<result<void>> link_calls::attach_and_introduce(node_ref node, roster peers) {
+  ALOFT_CO_TRY(co_await links_.attach(node));
+  auto secret = records_.secret_of(peers.cluster);
+  co_return co_await link::introduce(providers_.of(node.account), node.name, std::move(peers),
+                                     std::move(secret));
 }
 
 void link_calls::run(node_ref node, step work, actors::callback<> started,

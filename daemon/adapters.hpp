@@ -21,6 +21,7 @@ public:
   void create(create_request request, actors::callback<create_outcome> answer) override;
   void list(account where, actors::callback<result<std::vector<instance>>> answer) override;
   void terminate(node_ref node, actors::callback<result<deletion>> answer) override;
+  void release(account where, cluster_id cluster, actors::callback<result<deletion>> answer) override;
   void watch(account where, actors::callback<std::vector<instance>, std::optional<timestamp>> report,
              actors::callback<result<void>> ended) override;
   void stop_watching(account where) override;
@@ -33,9 +34,11 @@ private:
 
 class link_calls final : public actors::node_calls {
 public:
-  link_calls(io::event_loop& loop, link::node_links& links) : loop_{loop}, links_{links} {}
+  link_calls(io::event_loop& loop, link::node_links& links, provider_pool& providers,
+             const storage::records& records)
+      : loop_{loop}, links_{links}, providers_{providers}, records_{records} {}
 
-  void attach(node_ref node, actors::callback<result<void>> answer) override;
+  void attach(node_ref node, roster peers, actors::callback<result<void>> answer) override;
   void run(node_ref node, step work, actors::callback<> started,
            actors::callback<result<step_end>> answer) override;
   void cancel(node_ref node, step_id which, std::chrono::seconds grace,
@@ -43,8 +46,12 @@ public:
   void close(node_ref node) override;
 
 private:
+  awaitable<result<void>> attach_and_introduce(node_ref node, roster peers);
+
   io::event_loop& loop_;
   link::node_links& links_;
+  provider_pool& providers_;
+  const storage::records& records_;
 };
 
 } // namespace aloft::daemon

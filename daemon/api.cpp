@@ -37,6 +37,13 @@ constexpr route routes[] = {
     {"GET", "v1/clusters/*/jobs", list_jobs, "cluster_id"},
     {"GET", "v1/clusters/*/jobs/*", get_job, "cluster_id"},
     {"GET", "v1/clusters/*/jobs/*/logs", get_logs, "cluster_id follow from tail"},
+    {"GET", "v1/clusters/*/endpoints", list_endpoints},
+    {"POST", "v1/clusters/*/channels", open_channel, "rank"},
+    {"GET", "v1/gpus", list_gpus, "infra"},
+    {"GET", "v1/sightings", list_sightings, "infra"},
+    {"GET", "v1/volumes", list_volumes, "all_users"},
+    {"POST", "v1/volumes", apply_volume},
+    {"DELETE", "v1/volumes/*", delete_volume, "purge"},
 };
 
 /// What stands for the route's stars, if the request is for this route.

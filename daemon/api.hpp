@@ -59,9 +59,21 @@ api_reply list_clusters(api_call& call);
 api_reply list_jobs(api_call& call);
 api_reply get_job(api_call& call);
 api_reply get_logs(api_call& call);
+api_reply list_endpoints(api_call& call);
+api_reply open_channel(api_call& call);
+
+api_reply list_gpus(api_call& call);
+api_reply list_sightings(api_call& call);
+
+api_reply list_volumes(api_call& call);
+api_reply apply_volume(api_call& call);
+api_reply delete_volume(api_call& call);
 
 /// The live cluster of that name, whoever owns it; null if there is none.
 awaitable<result<actors::summary_ptr>> find_live_cluster(services& daemon, std::string name);
+
+/// The live cluster that the route names, if the caller may touch it.
+awaitable<result<actors::summary_ptr>> find_own_cluster(api_call& call);
 
 struct job_in_cluster {
   cluster_id cluster;

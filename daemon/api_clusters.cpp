@@ -50,6 +50,15 @@ awaitable<result<actors::summary_ptr>> find_live_cluster(services& daemon, std::
   co_return found.empty() ? nullptr : found.front();
 }
 
+awaitable<result<actors::summary_ptr>> find_own_cluster(api_call& call) {
+  const auto& name = call.arguments.at(0);
+  ALOFT_CO_TRY(api::check_cluster_name(name));
+  ALOFT_CO_LET(live, co_await find_live_cluster(call.daemon, name));
+  if (!live || !call.by.may_touch(live->owner))
+    co_return fail(live ? not_your_cluster(name) : no_such_cluster(name));
+  co_return live;
+}
+
 awaitable<result<job_in_cluster>> find_job(api_call& call) {
   ALOFT_CO_LET(cluster, co_await find_cluster(call));
   const auto& name = call.arguments.at(0);
@@ -77,6 +86,20 @@ api_reply list_clusters(api_call& call) {
     json.append(json.size() > 1 ? "," : "").append(summary->json);
   json += ']';
   co_return co_await call.http.reply(200, std::move(json));
+}
+
+api_reply list_endpoints(api_call& call) {
+  ALOFT_CO_LET(cluster, co_await find_own_cluster(call));
+  const auto& view = cluster->view;
+  if (cluster->nodes.empty() || cluster->nodes.front().empty())
+    co_return fail(
+        ec::conflict,
+        fmt::format("cluster {} is {}: {}", quote(view.name), name_of(view.state), view.reason.value_or("")),
+        "it has endpoints while its head node is up");
+  auto& host = call.daemon.providers.of(cluster->offer.account);
+  ALOFT_CO_LET(endpoints, co_await host.endpoints({cluster->id, cluster->offer, cluster->open_ports,
+                                                   view.head_address.value_or("")}));
+  co_return co_await call.reply(endpoints);
 }
 
 api_reply list_jobs(api_call& call) {

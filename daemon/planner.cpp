@@ -93,6 +93,17 @@ job_request job_of(const checked_task& checked, const api::submission& sent) {
            sent.kind == request_kind::launch}};
 }
 
+/// The task's reader has seen to it that it has all three variables, or none.
+std::optional<registry_login> login_of(const job_work& work) {
+  const auto value = [&](const char* name) {
+    const auto found = work.variables.find(name);
+    return found == work.variables.end() ? "" : found->second;
+  };
+  registry_login login{value("SKYPILOT_DOCKER_SERVER"), value("SKYPILOT_DOCKER_USERNAME"),
+                       value("SKYPILOT_DOCKER_PASSWORD")};
+  return login.username.empty() && login.password.empty() ? std::nullopt : std::optional{std::move(login)};
+}
+
 template <class Item>
 void add_once(std::vector<Item>& items, Item item) {
   if (std::ranges::find(items, item) == items.end())
@@ -144,6 +155,7 @@ private:
     for (auto& one : listed.offers) {
       one.provider_display_name = kind.display_name();
       one.runs_as_daemon = kind.runs_as_daemon();
+      one.ports = wanted.ports;
       add_offer(std::move(one));
     }
     for (auto& notice : listed.notices)
@@ -205,6 +217,7 @@ awaitable<result<command>> plan(services& daemon, api::submission sent, caller b
                         .writable_paths = checked.writable_paths,
                         .fast = sent.fast,
                         .retry_until_up = sent.retry_until_up};
+  launch.login = login_of(launch.job.work);
   offer_search search{daemon, checked.loaded, by};
   co_await search.run(launch);
   order.action = std::move(launch);

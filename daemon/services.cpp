@@ -45,7 +45,7 @@ services::services(os::home where, std::string socket, daemon_settings configure
              .logs = logs,
              .agent = agent_path(),
              .on_output = [this](const step_id& step) { changes.announce(step.cluster); }}},
-      nodes{loop, links},
+      nodes{loop, links, providers, state.records()},
       world{.providers = providers,
             .nodes = nodes,
             .records = state.records(),

@@ -1,4 +1,4 @@
-aloft_library(provider FILES provider.hpp USES aloft_cluster aloft_io)
+aloft_library(provider FILES inventory.hpp provider.hpp volume_service.hpp USES aloft_cluster aloft_io)
 
 set(providers local kubernetes)
 foreach(provider IN LISTS providers)

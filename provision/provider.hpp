@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/api/endpoints.hpp"
 #include "core/cluster/instance.hpp"
 #include "core/config/config.hpp"
 #include "core/task/resources.hpp"
@@ -19,7 +20,22 @@ struct node_layout {
   std::string root;
   /// The agent's program if the node has it already; if empty, it is copied to `<root>/agent`.
   std::string agent;
+  /// Whether its host name and network are the cluster's alone. Only then is it told of its peers.
+  bool is_dedicated = false;
+
+  std::string program() const { return agent.empty() ? root + "/agent" : agent; }
 };
+
+struct endpoint_query {
+  cluster_id cluster;
+  aloft::offer offer;
+  std::vector<port_range> ports;
+  /// The head node's.
+  std::string address;
+};
+
+class inventory;
+class volume_service;
 
 /// What a watch learns.
 struct instance_news {
@@ -45,6 +61,19 @@ public:
 
   /// Complete only when the provider says that nothing of that name exists.
   virtual awaitable<result<deletion>> terminate(std::string node_name) = 0;
+
+  /// Deletes what `create` made for the cluster beside its nodes, once those are gone. Complete only when
+  /// the provider says that none of it exists.
+  virtual awaitable<result<deletion>> release(cluster_id /*cluster*/) { co_return deletion::complete; }
+
+  /// Where each of the open ports is reached. By default, at the head node's own address.
+  virtual awaitable<result<std::vector<api::endpoint>>> endpoints(endpoint_query query) {
+    co_return api::endpoints_at(query.address, query.ports);
+  }
+
+  /// Null where the provider has no such thing. See inventory.hpp and volume_service.hpp.
+  virtual inventory* survey() { return nullptr; }
+  virtual volume_service* volumes() { return nullptr; }
 
   /// Reports a complete listing and then each change, until stop_watching() or a failure. One watch
   /// runs at a time. A provider that fails with `unsupported` is polled instead.
@@ -78,6 +107,8 @@ struct offer_query {
   const resources& wanted;
   int num_nodes = 1;
   const aloft::config& config;
+  /// Where the task's volumes are, if it names any. No other account will do.
+  std::optional<account> pinned_to;
 };
 
 struct offer_list {
@@ -100,6 +131,9 @@ public:
   /// Whether its jobs have the daemon's own rights. Such a provider is used only when it is named, and
   /// only by those who have these rights already.
   virtual bool runs_as_daemon() const { return false; }
+
+  /// Whether its nodes can mount volumes.
+  virtual bool has_volumes() const { return false; }
 
   /// The accounts that the user has set up, or why there are none.
   virtual awaitable<result<std::vector<account>>> accounts(const config& settings) = 0;

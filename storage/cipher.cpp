@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 
 #include "core/base/ensure.hpp"
 #include "core/base/text.hpp"
@@ -75,6 +76,14 @@ result<std::string> cipher::unseal(std::string_view sealed) const {
       return std::move(*plain);
   }
   return fail(ec::invalid, "it was encrypted with another key than the one in state/secret.key");
+}
+
+std::string cipher::derive(std::string_view purpose) const {
+  std::string derived(key_bytes, '\0');
+  ensure(HMAC(EVP_sha256(), key_.data(), static_cast<int>(key_.size()), bytes_of(purpose), purpose.size(),
+              reinterpret_cast<unsigned char*>(derived.data()), nullptr) != nullptr,
+         "OpenSSL offers HMAC-SHA256");
+  return derived;
 }
 
 } // namespace aloft::storage

@@ -21,6 +21,9 @@ public:
   std::string seal(std::string_view plain) const;
   result<std::string> unseal(std::string_view sealed) const;
 
+  /// 32 secret bytes that are always the same for one purpose, and so need no storing.
+  std::string derive(std::string_view purpose) const;
+
 private:
   std::string key_;
 };

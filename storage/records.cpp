@@ -48,6 +48,7 @@ void stage_cluster(const cluster_record& record, batch& changes) {
     return;
   }
   changes.push_back({"cluster/" + id, std::nullopt});
+  changes.push_back({"login/" + id, std::nullopt});
   changes.push_back({"past/" + id, to_json(record)});
   changes.push_back({fmt::format("past_name/{}/{}", record.name, record.owner.uid), id});
 }
@@ -73,6 +74,10 @@ void records::stage_job(const cluster_id& id, const job& current, bool is_new, b
 }
 
 void records::stage(const cluster& current, cluster& stored, batch& changes) const {
+  if (current.login && current.login != stored.login) {
+    changes.push_back({"login/" + current.record.id.text, secrets_.seal(to_json(*current.login))});
+    stored.login = current.login;
+  }
   if (current.record != stored.record) {
     stage_cluster(current.record, changes);
     stored.record = current.record;
@@ -117,6 +122,12 @@ result<std::optional<cluster>> records::load_cluster(const cluster_id& id) const
     return std::nullopt;
   cluster state{std::move(*record)};
   ALOFT_TRY(load_jobs(state));
+  ALOFT_LET(sealed, db_.get("login/" + id.text));
+  // With the key lost, so is the login, until a launch brings it again.
+  if (const auto plain = secrets_.unseal(sealed.value_or(""))) {
+    ALOFT_LET(login, decode<registry_login>("login/" + id.text, *plain));
+    state.login = std::move(login);
+  }
   ALOFT_LET(open, read_all(db_, fmt::format("open/{}/", id.text)));
   for (const auto& [name, nothing] : open) {
     ALOFT_LET(request, find_request({name}));

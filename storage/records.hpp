@@ -36,6 +36,9 @@ public:
   /// Newest first, of one user or of all.
   result<std::vector<request_record>> requests(std::optional<std::uint32_t> uid, size_t limit) const;
 
+  /// From which a cluster's SSH keys are made. Nothing stores it.
+  std::string secret_of(const cluster_id& id) const { return secrets_.derive("cluster/" + id.text); }
+
 private:
   void stage_job(const cluster_id& id, const job& current, bool is_new, batch& changes) const;
   result<void> load_jobs(cluster& state) const;

@@ -1,3 +1,4 @@
+#include "core/api/endpoints.hpp"
 #include "core/api/submission.hpp"
 #include "core/api/views.hpp"
 #include "core/json/codec.hpp"
@@ -15,6 +16,7 @@ ALOFT_JSON_CODEC(api::request);
 ALOFT_JSON_CODEC(api::submission);
 ALOFT_JSON_CODEC(std::vector<api::account_check>);
 ALOFT_JSON_CODEC(std::vector<api::cluster>);
+ALOFT_JSON_CODEC(std::vector<api::endpoint>);
 ALOFT_JSON_CODEC(std::vector<api::job>);
 ALOFT_JSON_CODEC(std::vector<api::request>);
 ALOFT_JSON_CODEC(std::vector<std::string>);

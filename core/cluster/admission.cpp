@@ -102,17 +102,41 @@ int working_nodes(const cluster_record& record) {
   return static_cast<int>(std::ranges::count(record.nodes, node_phase::ready, &node_record::phase));
 }
 
+/// Those of the first alternative that the cluster can serve.
+const std::vector<port_range>& ports_of(const job_request& job, const offer& node) {
+  return std::ranges::find_if(job.alternatives, [&](const resources& one) { return !misfit(one, node); })
+      ->ports;
+}
+
+result<void> check_volumes(const cluster_record& record, const std::vector<volume_use>& wanted) {
+  for (const auto& one : wanted)
+    if (std::ranges::find(record.volumes, one) == record.volumes.end())
+      return fail(
+          ec::conflict,
+          fmt::format("cluster {} does not mount {} at {} as the task asks", quote(record.name),
+                      one.is_ephemeral() ? "an ephemeral volume" : "the volume " + quote(one.name),
+                      quote(one.target)),
+          "volumes are mounted when a cluster is made: choose another name, or take this one down first");
+  return {};
+}
+
 result<void> admit_launch(cluster& state, const command& order, const launch_command& launch, timestamp now) {
   ALOFT_TRY(check_room_for(state, launch.job, order.by));
   auto& record = state.record;
+  ALOFT_TRY(check_volumes(record, launch.volumes));
   auto job = launch.job;
   auto& request = open_request(state, order, now);
-  if (record.phase == cluster_phase::up && working_nodes(record) == record.num_nodes) {
+  record.added_ports = merged(record.added_ports, ports_of(job, record.offer()));
+  // Its password may have been renewed, and a node that is replaced will need it.
+  if (launch.login)
+    state.login = launch.login;
+  const bool is_whole = record.phase == cluster_phase::up && working_nodes(record) == record.num_nodes;
+  if (is_whole && launch.fast) {
+    job.work.setup.reset();
+    std::erase_if(job.work.files, [](const file_set& files) { return files.target != workdir_target; });
+  }
+  if (is_whole && record.open_ports == record.wanted_ports()) {
     record.error.reset();
-    if (launch.fast) {
-      job.work.setup.reset();
-      std::erase_if(job.work.files, [](const file_set& files) { return files.target != workdir_target; });
-    }
   } else {
     record.retry_until_up |= launch.retry_until_up;
     if (record.phase != cluster_phase::provisioning) {
@@ -139,6 +163,12 @@ result<void> admit_exec(cluster& state, const command& order, const exec_command
                     ? "wait until it is up, or queue the task with `aloftctl launch`"
                     : fmt::format("`aloftctl launch -c {}` replaces the nodes that are lost", record.name));
   }
+  if (const auto& ports = ports_of(exec.job, record.offer());
+      merged(record.open_ports, ports) != record.open_ports)
+    return fail(ec::conflict,
+                fmt::format("the task asks for the ports {}, which cluster {} has not all opened",
+                            to_string(ports), quote(record.name)),
+                fmt::format("`aloftctl launch -c {}` opens more", record.name));
   queue_job(state, open_request(state, order, now), exec.job, order.by.who, now);
   return {};
 }
@@ -180,6 +210,9 @@ result<void> admit_down(cluster& state, const command& order, const down_command
   for (auto& [name, node] : state.progress.nodes)
     if (!node.terminate_error.empty())
       node.terminate.not_before = now;
+  for (auto& [where, held] : state.progress.footholds)
+    if (!held.error.empty())
+      held.release.not_before = now;
   open_request(state, order, now);
   return {};
 }
@@ -198,8 +231,10 @@ result<cluster> found_cluster(const command& launch, const cluster_id& id, times
                  .since = now,
                  .num_nodes = wanted->job.num_nodes,
                  .writable_paths = wanted->writable_paths,
+                 .volumes = wanted->volumes,
                  .offers = *wanted->offers,
                  .retry_until_up = wanted->retry_until_up}};
+  state.login = wanted->login;
   begin_attempt(state, now);
   auto& request = open_request(state, launch, now);
   request.view.notices.insert(request.view.notices.end(), wanted->offer_notices.begin(),

@@ -32,6 +32,8 @@ struct launch_command {
   std::vector<writable_path> writable_paths;
   bool fast = false;
   bool retry_until_up = false;
+  std::vector<volume_use> volumes;
+  std::optional<registry_login> login;
 };
 
 struct exec_command {

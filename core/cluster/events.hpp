@@ -31,9 +31,15 @@ struct terminated {
   result<deletion> outcome;
 };
 
+struct released {
+  aloft::account account;
+  result<deletion> outcome;
+};
+
 struct attached {
   std::string node;
   result<void> outcome;
+  int attempt = 0;
 };
 
 struct step_started {
@@ -52,9 +58,9 @@ struct step_cancelled {
 
 } // namespace events
 
-using event =
-    std::variant<events::created, events::observed, events::provider_silent, events::terminated,
-                 events::attached, events::step_started, events::step_returned, events::step_cancelled>;
+using event = std::variant<events::created, events::observed, events::provider_silent, events::terminated,
+                           events::released, events::attached, events::step_started, events::step_returned,
+                           events::step_cancelled>;
 
 /// What a cluster asks of the world, once the state that calls for it is stored. All are safe to repeat.
 namespace effects {
@@ -84,13 +90,19 @@ struct terminate {
   std::string node;
 };
 
+/// Deletes all that the cluster has there but its nodes.
+struct release {};
+
 struct to_provider {
   aloft::account account;
-  std::variant<subscribe, refresh, create, withdraw, terminate> call;
+  std::variant<subscribe, refresh, create, withdraw, terminate, release> call;
 };
 
+/// Starts the agent, and tells it of the cluster's other nodes.
 struct attach {
   node_ref node;
+  aloft::roster roster;
+  int attempt = 0;
 };
 
 struct run {

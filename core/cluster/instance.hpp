@@ -6,6 +6,7 @@
 
 #include "core/base/ids.hpp"
 #include "core/cluster/offer.hpp"
+#include "core/task/storage.hpp"
 
 /// What clusters and providers say to each other.
 namespace aloft {
@@ -56,13 +57,60 @@ struct writable_path {
 };
 ALOFT_FIELDS(writable_path, path, is_directory)
 
+/// A volume that each of a cluster's nodes mounts.
+struct volume_use {
+  std::string target;
+  std::string sub_path;
+  volume_access access = volume_access::read_write_once;
+  /// aloft's name for it, and the provider's. Both are empty for one that comes and goes with the cluster.
+  std::string name;
+  std::string id;
+  /// For the latter.
+  int size_gib = 0;
+  std::optional<std::string> storage_class;
+  std::map<std::string, std::string> labels;
+
+  bool is_ephemeral() const { return name.empty(); }
+  bool operator==(const volume_use&) const = default;
+};
+ALOFT_FIELDS(volume_use, target, sub_path, access, name, id, size_gib, storage_class, labels)
+
+/// What a private registry takes for a cluster's image. It is stored encrypted.
+struct registry_login {
+  std::string server;
+  std::string username;
+  std::string password;
+
+  bool operator==(const registry_login&) const = default;
+};
+ALOFT_FIELDS(registry_login, server, username, password)
+
+/// A cluster's nodes, by rank, as they reach each other.
+struct roster {
+  struct peer {
+    std::string name;
+    std::string address;
+  };
+
+  cluster_id cluster;
+  std::vector<peer> nodes;
+};
+
+/// Asks for nodes, and first for all that they share: open ports, ephemeral volumes and a login.
 struct create_request {
   std::string cluster_name;
   aloft::cluster_id cluster_id;
   create_token token;
   aloft::offer offer;
+  /// Those that are missing; none if only ports are.
   std::vector<std::string> node_names;
   std::vector<writable_path> writable_paths;
+  /// Of the whole cluster.
+  int num_nodes = 1;
+  std::string head_name;
+  std::vector<port_range> ports;
+  std::vector<volume_use> volumes;
+  std::optional<registry_login> login;
 };
 
 struct create_outcome {

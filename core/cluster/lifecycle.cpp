@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/base/overloaded.hpp"
+#include "core/cluster/footholds.hpp"
 #include "core/cluster/jobs.hpp"
 #include "core/cluster/nodes.hpp"
 #include "core/cluster/provisioning.hpp"
@@ -31,7 +32,8 @@ void advance_teardown(cluster& state, agenda& owed) {
 bool teardown_is_over(const cluster& state, agenda& owed) {
   const auto& record = state.record;
   return record.phase == cluster_phase::terminating && record.nodes.empty() &&
-         (record.retiring.empty() || (record.forget_at && owed.reached(*record.forget_at)));
+         ((record.retiring.empty() && record.footholds.empty()) ||
+          (record.forget_at && owed.reached(*record.forget_at)));
 }
 
 } // namespace
@@ -59,6 +61,7 @@ void apply(cluster& state, const event& happened, timestamp now) {
           [&](const events::observed& news) { on_observed(state, news, now); },
           [&](const events::provider_silent& news) { state.progress.provider_error = news.why.message; },
           [&](const events::terminated& news) { on_terminated(state, news, now); },
+          [&](const events::released& news) { on_released(state, news, now); },
           [&](const events::attached& news) { on_attached(state, news, now); },
           [&](const events::step_started& news) { on_step_started(state, news, now); },
           [&](const events::step_returned& news) { on_step_returned(state, news, now); },
@@ -78,6 +81,7 @@ agenda advance(cluster& state, timestamp now, const cluster_policy& policy) {
   if (record.phase == cluster_phase::terminating)
     advance_teardown(state, owed);
   delete_retiring(state, owed);
+  release_footholds(state, owed);
   if (teardown_is_over(state, owed)) {
     abandon_jobs(state, job_state::cancelled, "the cluster was taken down", now);
     for (const auto& node : record.retiring)
@@ -95,6 +99,8 @@ void resume(cluster& state, timestamp now) {
     for (auto& node : *list)
       if (node.phase == node_phase::requested)
         node.doubt_until = now + node.settling_time;
+  if (state.record.first_up_at && state.record.open_ports != state.record.wanted_ports())
+    doubt_foothold(state.record, now);
   for (auto& [id, job] : state.jobs) {
     if (job.work)
       continue;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/json/json.hpp"
+#include "core/task/resources.hpp"
 
 namespace aloft {
 
@@ -46,11 +47,13 @@ struct offer {
   /// The planner copies these two from the provider's kind.
   std::string provider_display_name;
   bool runs_as_daemon = false;
+  /// And these from the alternative that it serves.
+  std::vector<port_range> ports;
 
   bool operator==(const offer&) const = default;
 };
 ALOFT_FIELDS(offer, account, region, zone, instance_type, cpus, memory_gib, accelerator, accelerator_count,
              image, spot, price_usd_per_hour, labels, patience, settling_time, details, provider_display_name,
-             runs_as_daemon)
+             runs_as_daemon, ports)
 
 } // namespace aloft

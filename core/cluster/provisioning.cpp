@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "core/base/text.hpp"
+#include "core/cluster/footholds.hpp"
 #include "core/cluster/jobs.hpp"
 #include "core/cluster/nodes.hpp"
 #include "core/cluster/views.hpp"
@@ -15,6 +16,8 @@ namespace {
 /// With their pauses, these come to about 8 seconds and 2 minutes.
 constexpr int most_create_failures = 5;
 constexpr int most_attach_failures = 18;
+/// A node of an earlier attempt that cannot be told of the new ones holds them up no longer than this.
+constexpr int most_introduction_failures = 3;
 constexpr duration pause_between_rounds = 30s;
 
 /// The cluster's name in a form that every provider takes, short enough to leave room for the rest.
@@ -50,6 +53,9 @@ void give_up(cluster& state, cluster_phase phase, failure why, timestamp now) {
     if (job.record.state == job_state::pending &&
         (phase != cluster_phase::up || job.record.prepares_new_nodes))
       stop_job(job.record, job_state::failed, why.message, now);
+  // Or every later launch would ask for them again, and fail likewise.
+  if (phase == cluster_phase::up)
+    state.record.added_ports = state.record.open_ports;
   state.record.error = std::move(why);
   enter(state.record, phase, now);
 }
@@ -107,13 +113,43 @@ void request_nodes(cluster& state, agenda& owed) {
   for (const auto& node : record.nodes)
     if (node.phase == node_phase::requested)
       names.push_back(node.name);
-  if (names.empty() || !owed.begin(state.progress.create))
+  if ((names.empty() && record.open_ports == record.wanted_ports()) || !owed.begin(state.progress.create))
     return;
+  intend_foothold(state);
   state.progress.creating.insert(current_token(record));
-  create_request request{record.name,    record.id,        current_token(record),
-                         record.offer(), std::move(names), record.writable_paths};
+  state.progress.ports_being_opened = record.wanted_ports();
+  create_request request{.cluster_name = record.name,
+                         .cluster_id = record.id,
+                         .token = current_token(record),
+                         .offer = record.offer(),
+                         .node_names = std::move(names),
+                         .writable_paths = record.writable_paths,
+                         .num_nodes = record.num_nodes,
+                         .head_name = record.nodes.front().name,
+                         .ports = record.wanted_ports(),
+                         .volumes = record.volumes,
+                         .login = state.login};
   owed.effects.emplace_back(
       effects::to_provider{record.offer().account, effects::create{std::move(request)}});
+}
+
+bool needs_attaching(const cluster_record& record, const node_record& node) {
+  return node.phase == node_phase::running ||
+         (node.phase == node_phase::ready && record.num_nodes > 1 && node.introduced_in != record.attempt);
+}
+
+/// It waits until all run, since each is told the others' addresses.
+void attach_nodes(cluster& state, agenda& owed) {
+  const auto& record = state.record;
+  if (std::ranges::any_of(record.nodes, [](const auto& node) { return node.phase < node_phase::running; }))
+    return;
+  roster all{record.id};
+  for (const auto& node : record.nodes)
+    if (node.phase != node_phase::lost)
+      all.nodes.push_back({node.name, node.address});
+  for (const auto& node : record.nodes)
+    if (needs_attaching(record, node) && owed.begin(state.progress.nodes[node.name].attach))
+      owed.effects.emplace_back(effects::attach{node.ref(), all, record.attempt});
 }
 
 } // namespace
@@ -124,6 +160,8 @@ void begin_attempt(cluster& state, timestamp now) {
   record.retry_at.reset();
   record.error.reset();
   state.progress.create = {};
+  if (!record.first_up_at)
+    record.open_ports.clear();
   if (record.phase != cluster_phase::provisioning)
     enter(record, cluster_phase::provisioning, now);
   record.nodes.resize(static_cast<size_t>(record.num_nodes));
@@ -158,12 +196,12 @@ void advance_provisioning(cluster& state, agenda& owed) {
   if (record.phase != cluster_phase::provisioning)
     return;
   request_nodes(state, owed);
-  for (const auto& node : record.nodes)
-    if (node.phase == node_phase::running && owed.begin(state.progress.nodes[node.name].attach))
-      owed.effects.emplace_back(effects::attach{node.ref()});
+  attach_nodes(state, owed);
   // A node of an earlier attempt that was lost meanwhile leaves the cluster degraded, not stuck.
-  if (std::ranges::all_of(record.nodes,
-                          [](const node_record& node) { return node.phase >= node_phase::ready; })) {
+  const auto is_settled = [&](const node_record& node) {
+    return node.phase >= node_phase::ready && !needs_attaching(record, node);
+  };
+  if (std::ranges::all_of(record.nodes, is_settled) && record.open_ports == record.wanted_ports()) {
     enter(record, cluster_phase::up, owed.now);
     record.first_up_at = record.first_up_at.value_or(owed.now);
     record.offers = {record.offer()};
@@ -178,6 +216,8 @@ void on_created(cluster& state, const events::created& news, timestamp now) {
   state.progress.creating.erase(news.token);
   state.progress.withdrawn.erase(news.token);
   const auto& error = news.outcome.error;
+  if (error && error->code == ec::outcome_unknown && record.first_up_at)
+    doubt_foothold(record, now);
   bool some_are_missing = false;
   for (auto* list : {&record.nodes, &record.retiring}) {
     for (auto& node : *list) {
@@ -198,8 +238,12 @@ void on_created(cluster& state, const events::created& news, timestamp now) {
     return;
   auto& call = state.progress.create;
   call.failed(now, 500ms, 4s);
-  if (!some_are_missing)
+  if (!error)
+    record.open_ports = state.progress.ports_being_opened;
+  if (!some_are_missing && record.open_ports == state.progress.ports_being_opened) {
+    state.progress.provider_error.clear();
     return;
+  }
   const auto why = error.value_or(failure{ec::failed, "the provider made fewer nodes than it was asked for"});
   const bool may_work_again = why.code == ec::outcome_unknown || why.code == ec::unavailable;
   if (may_work_again && call.failures < most_create_failures)
@@ -210,17 +254,23 @@ void on_created(cluster& state, const events::created& news, timestamp now) {
 
 void on_attached(cluster& state, const events::attached& news, timestamp now) {
   auto* node = find_node(state.record, news.node);
-  if (node == nullptr || node->phase != node_phase::running)
+  if (node == nullptr || news.attempt != state.record.attempt || !needs_attaching(state.record, *node))
     return;
   auto& progress = state.progress.nodes[news.node];
   if (news.outcome) {
     progress = {};
     node->phase = node_phase::ready;
+    node->introduced_in = news.attempt;
+    return;
+  }
+  progress.attach.failed(now, 100ms, 10s);
+  if (node->phase == node_phase::ready) {
+    if (progress.attach.failures >= most_introduction_failures)
+      node->introduced_in = news.attempt;
     return;
   }
   const auto& why = news.outcome.error();
   progress.link_error = why.message;
-  progress.attach.failed(now, 100ms, 10s);
   // The nodes stay, so that what is wrong with them can be looked into.
   if (state.record.phase == cluster_phase::provisioning &&
       (why.code == ec::unsupported || progress.attach.failures >= most_attach_failures))

@@ -7,6 +7,7 @@ namespace aloft {
 ALOFT_JSON_CODEC(cluster_record);
 ALOFT_JSON_CODEC(job_record);
 ALOFT_JSON_CODEC(job_work);
+ALOFT_JSON_CODEC(registry_login);
 ALOFT_JSON_CODEC(request_record);
 
 create_token token_of(const cluster_id& cluster, int attempt) {

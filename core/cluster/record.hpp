@@ -46,12 +46,24 @@ struct node_record {
   /// Until then, a create that went unanswered may still make it.
   std::optional<timestamp> doubt_until;
   timestamp lost_at;
+  /// The attempt whose nodes it has been told of.
+  int introduced_in = 0;
 
   node_ref ref() const { return {account, name}; }
   bool operator==(const node_record&) const = default;
 };
 ALOFT_FIELDS(node_record, name, account, token, phase, reason, instance_id, address, devices, settling_time,
-             seen_at, doubt_until, lost_at)
+             seen_at, doubt_until, lost_at, introduced_in)
+
+/// An account where a cluster may have more than nodes: open ports, ephemeral volumes or a login.
+struct foothold {
+  aloft::account account;
+  /// Until then, a create that went unanswered may still add to them.
+  timestamp doubt_until;
+
+  bool operator==(const foothold&) const = default;
+};
+ALOFT_FIELDS(foothold, account, doubt_until)
 
 struct failed_attempt {
   std::string place;
@@ -78,6 +90,11 @@ struct cluster_record {
 
   int num_nodes = 1;
   std::vector<writable_path> writable_paths;
+  /// It holds these for as long as its record lives.
+  std::vector<volume_use> volumes;
+  /// What later launches asked for, beyond the offer's; and what the provider has opened.
+  std::vector<port_range> added_ports;
+  std::vector<port_range> open_ports;
   /// Best first, and the position of the one that is being tried, or that it runs on.
   std::vector<aloft::offer> offers;
   size_t chosen = 0;
@@ -93,18 +110,21 @@ struct cluster_record {
   std::vector<node_record> nodes;
   /// Nodes to delete. Each stays here until the provider confirms that it is gone.
   std::vector<node_record> retiring;
-  /// When to stop waiting for that confirmation, after `down --purge`.
+  /// Each stays here until the provider confirms that it has released all of that.
+  std::vector<foothold> footholds;
+  /// When to stop waiting for these confirmations, after `down --purge`.
   std::optional<timestamp> forget_at;
 
   job_id listed_jobs = 0;
   job_id unlisted_jobs = 0;
 
   const aloft::offer& offer() const { return offers.at(chosen); }
+  std::vector<port_range> wanted_ports() const { return merged(offer().ports, added_ports); }
   bool operator==(const cluster_record&) const = default;
 };
 ALOFT_FIELDS(cluster_record, id, name, owner, launched_at, phase, since, error, first_up_at, num_nodes,
              writable_paths, offers, chosen, attempt, failed_attempts, retry_until_up, retry_at, nodes,
-             retiring, forget_at, listed_jobs, unlisted_jobs)
+             retiring, forget_at, listed_jobs, unlisted_jobs, volumes, added_ports, open_ports, footholds)
 
 /// The GPUs that a job takes on each of its nodes.
 struct gpu_demand {

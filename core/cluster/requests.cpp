@@ -52,6 +52,11 @@ void advance_down(const cluster& state, request_record& request, agenda& owed) {
     request.view.notices.push_back(
         fmt::format("{} in {} may still exist and bill: its deletion was never confirmed", node.name,
                     to_string(node.account)));
+  for (const auto& held : state.record.footholds)
+    request.view.notices.push_back(
+        fmt::format("a load balancer, an ephemeral volume or a registry's login of the cluster {} may still "
+                    "exist in {}, and bill",
+                    state.record.id.text, to_string(held.account)));
   end_request(request, request_state::succeeded, std::nullopt, owed.now);
 }
 

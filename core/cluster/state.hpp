@@ -32,6 +32,11 @@ struct node_progress {
   timestamp link_failing_since;
 };
 
+struct foothold_progress {
+  retried_call release;
+  std::string error;
+};
+
 struct step_progress {
   retried_call run;
   retried_call cancel;
@@ -47,12 +52,14 @@ struct cluster_progress {
   std::optional<timestamp> list_again_at;
   /// For the current attempt.
   retried_call create;
+  std::vector<port_range> ports_being_opened;
   /// The tokens of creates that have not been answered, and those that were asked to give up.
   std::set<create_token> creating;
   std::set<create_token> withdrawn;
   std::set<account> subscribed;
   std::string provider_error;
   std::map<std::string, node_progress> nodes;
+  std::map<account, foothold_progress> footholds;
   std::map<step_id, step_progress> steps;
 };
 
@@ -67,6 +74,7 @@ struct cluster {
   /// Those that are not over, and those that have ended but are not yet stored so.
   std::map<job_id, job> jobs;
   std::map<request_id, request_record> requests;
+  std::optional<registry_login> login;
   cluster_progress progress;
 };
 

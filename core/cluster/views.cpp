@@ -40,6 +40,8 @@ std::string provisioning_reason(const cluster& state) {
       static_cast<size_t>(std::ranges::count(record.nodes, slowest->phase, &node_record::phase)), "node");
   if (slowest->phase == node_phase::requested)
     return fmt::format("creating {} on {}", nodes, infra_of(record.offer()));
+  if (slowest->phase >= node_phase::ready && record.open_ports != record.wanted_ports())
+    return "opening ports " + to_string(record.wanted_ports());
   const auto& detail =
       slowest->phase == node_phase::starting ? slowest->reason : progress_of(state, *slowest).link_error;
   const auto what = slowest->phase == node_phase::starting ? fmt::format("waiting for {} to start", nodes)
@@ -55,6 +57,13 @@ std::string terminating_reason(const cluster& state) {
     if (const auto& error = progress_of(state, node).terminate_error; !error.empty())
       return fmt::format("cannot delete {}, and will try again (`down --purge` gives up): {}", node.name,
                          error);
+  if (record.retiring.empty()) {
+    for (const auto& [where, held] : state.progress.footholds)
+      if (!held.error.empty())
+        return "cannot delete what its nodes shared, and will try again (`down --purge` gives up): " +
+               held.error;
+    return "deleting what its nodes shared";
+  }
   const bool only_doubt = std::ranges::all_of(record.retiring, [&](const node_record& node) {
     return node.doubt_until && progress_of(state, node).terminate.not_before == node.doubt_until;
   });

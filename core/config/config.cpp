@@ -11,6 +11,7 @@
 #include "core/config/gaps.hpp"
 #include "core/config/layers.hpp"
 #include "core/config/schema.hpp"
+#include "core/task/values.hpp"
 #include "core/yaml/parse.hpp"
 #include "core/yaml/shape.hpp"
 
@@ -71,7 +72,7 @@ bool has_rules(const node& value) {
 
 void report_context(const node& section, gap_report& report) {
   for (const auto& [key, value] : section.members)
-    if (asks_for_something(key.text == "dws" ? value["enabled"] : value))
+    if (asks_for_something(value))
       report.uses("kubernetes." + key.text, key.at);
 }
 
@@ -133,6 +134,14 @@ result<void> check_url(const node& value, std::string_view path) {
   return {};
 }
 
+result<std::optional<std::chrono::minutes>> longest_run(const node& section) {
+  const auto& value = section["dws"]["max_run_duration"];
+  if (!value)
+    return std::nullopt;
+  ALOFT_LET(seconds, read_duration(value, "dws.max_run_duration", std::chrono::minutes{1}));
+  return std::chrono::duration_cast<std::chrono::minutes>(seconds);
+}
+
 result<void> check_context(const node& section) {
   const auto& name = section["namespace"];
   const auto fits = [](char c) { return is_digit(c) || (c >= 'a' && c <= 'z') || c == '-'; };
@@ -143,6 +152,7 @@ result<void> check_context(const node& section) {
   for (const auto* key : {"default_image", "remote_identity"})
     if (section[key].is(kind::string) && section[key].text.empty())
       return refuse(section[key].at, fmt::format("kubernetes.{} is empty", key), "remove the key");
+  ALOFT_TRY(longest_run(section));
   for (const auto* key : {"name", "namespace"})
     if (const auto* entry = section["custom_metadata"].find(key))
       return refuse(entry->key.at, fmt::format("custom_metadata cannot set {}", key),
@@ -213,6 +223,17 @@ void add_kubernetes_section(const node& section, const std::optional<std::string
   settings.default_image = section["default_image"].string();
   if (const auto seconds = section["provision_timeout"].integer())
     settings.provision_timeout = std::chrono::seconds{*seconds};
+  settings.autoscaler = read_enum<autoscaler_kind>(section["autoscaler"]);
+  settings.ports = read_enum<port_mode>(section["ports"]);
+  // `quota.queue` is the newer name.
+  settings.queue =
+      (section["quota"]["queue"] ? section["quota"]["queue"] : section["kueue"]["local_queue_name"]).string();
+  if (const auto seconds = section["kueue"]["admission_timeout"].integer())
+    settings.admission_timeout = std::chrono::seconds{*seconds};
+  settings.dws = section["dws"]["enabled"].boolean();
+  settings.dws_max_run_duration = longest_run(section).value_or(std::nullopt);
+  if (const auto& factor = section["set_pod_resource_limits"])
+    settings.limit_factor = factor.number;
   if (section["pod_config"])
     settings.pod_configs.push_back({json_text(section["pod_config"])});
   if (section["custom_metadata"])
@@ -263,6 +284,13 @@ kubernetes_settings config::kubernetes(const std::string& context) const {
     replace(out.default_image, settings.default_image);
     replace(out.remote_identity, settings.remote_identity);
     replace(out.provision_timeout, settings.provision_timeout);
+    replace(out.autoscaler, settings.autoscaler);
+    replace(out.ports, settings.ports);
+    replace(out.queue, settings.queue);
+    replace(out.admission_timeout, settings.admission_timeout);
+    replace(out.dws, settings.dws);
+    replace(out.dws_max_run_duration, settings.dws_max_run_duration);
+    replace(out.limit_factor, settings.limit_factor);
     std::ranges::copy(settings.pod_configs, std::back_inserter(out.pod_configs));
     std::ranges::copy(settings.custom_metadata, std::back_inserter(out.custom_metadata));
   }

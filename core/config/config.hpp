@@ -28,6 +28,9 @@ struct daemon_settings {
   size_t max_clusters = 20'000;
 };
 
+ALOFT_ENUM(autoscaler_kind, generic, gke, karpenter, coreweave, nebius)
+ALOFT_ENUM(port_mode, loadbalancer, ingress, podip)
+
 /// What applies in one Kubernetes context: the `kubernetes` section, `context_configs` and the task's.
 struct kubernetes_settings {
   std::optional<std::string> namespace_name;
@@ -38,6 +41,16 @@ struct kubernetes_settings {
   /// Objects, weakest first. They merge into a pod by rules of their own, so they are kept apart.
   std::vector<raw_json> pod_configs;
   std::vector<raw_json> custom_metadata;
+  std::optional<autoscaler_kind> autoscaler;
+  std::optional<port_mode> ports;
+  /// A LocalQueue of Kueue's, and how long it may keep pods waiting.
+  std::optional<std::string> queue;
+  std::optional<std::chrono::seconds> admission_timeout;
+  /// GKE's Dynamic Workload Scheduler.
+  std::optional<bool> dws;
+  std::optional<std::chrono::minutes> dws_max_run_duration;
+  /// The limits of CPU and memory, as a multiple of the requests; 0 sets none.
+  std::optional<double> limit_factor;
 };
 
 /// What one layer says of some contexts.

@@ -19,6 +19,7 @@ constexpr shape read_access = exactly_one_of("allowed_users all");
 
 constexpr field price_keys[] = {{"cpu memory", measure}, {"accelerators", map_of(measure)}};
 constexpr field kueue_keys[] = {{"local_queue_name", text}, {"admission_timeout", integer}};
+constexpr field quota_keys[] = {{"queue", text}};
 constexpr field dws_keys[] = {{"enabled", boolean}, {"max_run_duration", minutes}};
 constexpr field node_keys[] = {{"label_selector", text_map}, {"names ips", texts}};
 constexpr field rdma_keys[] = {{"mode resource networks", text}};
@@ -38,7 +39,7 @@ constexpr field context_keys[] = {{"namespace default_image", text},
                                   {"ports", one_of("loadbalancer ingress podip")},
                                   {"networking", one_of("portforward nodeport")},
                                   {"kueue", record(kueue_keys)},
-                                  {"quota", any_map},
+                                  {"quota", record(quota_keys)},
                                   {"dws", record(dws_keys)},
                                   {"high_availability", record(availability_keys)},
                                   {"allowed_nodes", record(node_keys)},

@@ -275,9 +275,10 @@ result<volume_spec> load_volume(const source_file& file) {
 result<std::vector<finding>> validate_file(const task_input& input) {
   ALOFT_LET(file, parse_file(input.file));
   if (is_volume_file(file)) {
-    ALOFT_TRY(read_volume_file(file.tasks.front()));
+    ALOFT_LET(volume, read_volume_file(file.tasks.front()));
     gap_report report{true};
-    report.uses("task.volume_file", file.tasks.front().at);
+    if (volume.type != volume_type::k8s_pvc)
+      report.uses("task.volume_type", file.tasks.front().at);
     return std::move(report.findings);
   }
   ALOFT_LET(loaded, read_pipeline(std::move(file), input, purpose::validate, {}));

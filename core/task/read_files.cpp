@@ -147,7 +147,7 @@ result<void> read_file_mount(const node& key, const node& value, std::string tar
   if (equals_ignoring_case(value["store"].text, "volume")) {
     ALOFT_LET(disk, read_disk(value, std::move(target)));
     out.disk_mounts.push_back(std::move(disk));
-    report.uses("task.volume", key.at);
+    report.uses("task.disk", key.at);
     return {};
   }
   if (value.is(kind::map)) {
@@ -262,11 +262,12 @@ result<void> read_files(const node& document, task& out, gap_report& report) {
   for (const auto& [key, value] : document["volumes"].members) {
     ALOFT_LET(target, targets.claim(key));
     ALOFT_LET(mount, read_volume_mount(key, value, std::move(target), out.num_nodes));
+    if (mount.host_path)
+      report.uses("task.host_path", key.at);
     out.volume_mounts.push_back(std::move(mount));
-    report.uses("task.volume", key.at);
   }
   if (!document["volume_mounts"].items.empty())
-    report.uses("task.volume", document["volume_mounts"].at);
+    report.uses("task.volume_mounts", document["volume_mounts"].at);
   if (!document["file_mounts_mapping"].members.empty())
     report.uses("task.file_mounts_mapping", document["file_mounts_mapping"].at);
   return {};

@@ -135,14 +135,14 @@ void report_gaps(const node& section, const resources& wanted, gap_report& repor
     if (used)
       report.uses(feature, section.find(key)->key.at);
   };
-  uses(!wanted.ports.empty(), "ports", "task.ports");
+
   uses(wanted.disk_tier.has_value(), "disk_tier", "task.disk_tier");
-  uses(wanted.network_tier == network_class::best, "network_tier", "task.best_network");
+
   uses(wanted.local_disk.has_value(), "local_disk", "task.local_disk");
   uses(wanted.tpu.has_value(), "accelerator_args", "task.accelerator_args");
   uses(wanted.job_recovery.has_value(), "job_recovery", "task.job_recovery");
   uses(wanted.priority_class.has_value(), "priority_class", "task.priority_class");
-  uses(!section["volumes"].items.empty(), "volumes", "task.volume");
+  uses(!section["volumes"].items.empty(), "volumes", "task.disk");
   for (const auto* key : {"_docker_login_config", "_cluster_config_overrides"})
     uses(!section[key].members.empty(), key, fmt::format("task.{}", key));
 }

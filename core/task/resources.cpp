@@ -1,5 +1,7 @@
 #include "core/task/resources.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 namespace aloft {
@@ -20,6 +22,27 @@ std::string to_string(const accelerator_request& wanted) {
   return fmt::format("{}{}{}GB{}:{}", wanted.manufacturer, wanted.manufacturer.empty() ? "" : ":",
                      wanted.memory_gib->value, wanted.memory_gib->kind == bound::at_least ? "+" : "",
                      wanted.count);
+}
+
+std::vector<port_range> merged(std::vector<port_range> ports, const std::vector<port_range>& more) {
+  ports.insert(ports.end(), more.begin(), more.end());
+  std::ranges::sort(ports);
+  std::vector<port_range> all;
+  for (const auto& range : ports) {
+    if (!all.empty() && range.first <= all.back().last + 1)
+      all.back().last = std::max(all.back().last, range.last);
+    else
+      all.push_back(range);
+  }
+  return all;
+}
+
+std::string to_string(const std::vector<port_range>& ports) {
+  std::string out;
+  for (const auto& [first, last] : ports)
+    out +=
+        fmt::format("{}{}{}", out.empty() ? "" : ", ", first, first == last ? "" : fmt::format("-{}", last));
+  return out;
 }
 
 } // namespace aloft

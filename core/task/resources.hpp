@@ -57,6 +57,13 @@ struct port_range {
 
   auto operator<=>(const port_range&) const = default;
 };
+ALOFT_FIELDS(port_range, first, last)
+
+/// Sorted, and merged where they touch.
+std::vector<port_range> merged(std::vector<port_range> ports, const std::vector<port_range>& more = {});
+
+/// `80, 9000-9010`.
+std::string to_string(const std::vector<port_range>& ports);
 
 /// What keeps a cluster from being idle.
 ALOFT_ENUM(idle_test, jobs_and_ssh, jobs, none)

@@ -183,15 +183,7 @@ result<std::vector<port_range>> read_ports(const node& value) {
       ranges.push_back({*first, *last});
     }
   }
-  std::ranges::sort(ranges);
-  std::vector<port_range> merged;
-  for (const auto& range : ranges) {
-    if (!merged.empty() && range.first <= merged.back().last + 1)
-      merged.back().last = std::max(merged.back().last, range.last);
-    else
-      merged.push_back(range);
-  }
-  return merged;
+  return merged(std::move(ranges));
 }
 
 result<std::optional<local_disk_request>> read_local_disk(const node& value) {

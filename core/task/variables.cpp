@@ -168,8 +168,7 @@ result<void> read_stored_secrets(const node& document, task& out, gap_report& re
   return {};
 }
 
-result<void> check_registry_login(const node& document, const task& out, const std::set<std::string>& unset,
-                                  gap_report& report) {
+result<void> check_registry_login(const node& document, const task& out, const std::set<std::string>& unset) {
   std::optional<yaml::position> at;
   std::string missing;
   for (const std::string name :
@@ -183,8 +182,7 @@ result<void> check_registry_login(const node& document, const task& out, const s
   }
   if (at && !missing.empty())
     return refuse(*at, fmt::format("a login to a registry also needs {}", missing));
-  if (at)
-    report.uses("task.registry_login", *at);
+
   return {};
 }
 
@@ -244,7 +242,7 @@ result<void> resolve_variables(node& document, const task_input& input, purpose 
                     fmt::format("pass --secret {} instead", name));
   std::erase_if(out.envs, [&](const auto& env) { return out.secrets.contains(env.first); });
   ALOFT_TRY(read_stored_secrets(document, out, report));
-  ALOFT_TRY(check_registry_login(document, out, unset, report));
+  ALOFT_TRY(check_registry_login(document, out, unset));
 
   substitution filler{out, unset};
   bool workdir_is_secret = false;

@@ -10,8 +10,6 @@
 namespace aloft::kubernetes {
 namespace {
 
-constexpr auto amd_resource = "amd.com/gpu";
-
 /// What GPU feature discovery writes after `NVIDIA-`, where that is more than the model's name.
 constexpr auto longer_products = std::to_array<std::string_view>(
     {"H100-80GB-HBM3", "H100-PCIe", "H100-NVL", "H200-NVL", "GH200-480GB", "A100-SXM4-40GB", "A100-SXM4-80GB",

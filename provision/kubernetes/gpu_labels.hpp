@@ -3,6 +3,7 @@
 #include <array>
 #include <set>
 
+#include "provision/kubernetes/listing/pools.hpp"
 #include "provision/kubernetes/objects.hpp"
 
 namespace aloft::kubernetes {
@@ -11,8 +12,6 @@ namespace aloft::kubernetes {
 constexpr auto gpu_label_keys = std::to_array<const char*>(
     {"skypilot.co/accelerator", "cloud.google.com/gke-accelerator", "karpenter.k8s.aws/instance-gpu-name",
      "nvidia.com/gpu.product", "gpu.nvidia.com/class", "nebius.com/gpu-name"});
-
-constexpr auto nvidia_resource = "nvidia.com/gpu";
 
 /// A kind of GPU node, by the label that names its model.
 struct gpu_label {

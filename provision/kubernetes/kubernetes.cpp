@@ -15,6 +15,7 @@ public:
 
   std::string_view name() const override { return provider_name; }
   std::string_view display_name() const override { return "Kubernetes"; }
+  bool has_volumes() const override { return true; }
 
   awaitable<result<std::vector<account>>> accounts(const config& settings) override {
     ALOFT_CO_LET(known, co_await config_->current());

@@ -17,6 +17,10 @@ using string_map = std::map<std::string, std::string>;
 constexpr auto managed_by_label = "app.kubernetes.io/managed-by";
 constexpr auto owner_label = "aloft/owner";
 constexpr auto token_label = "aloft/token";
+constexpr auto cluster_label = "aloft/cluster-id";
+/// `head` or `worker`.
+constexpr auto role_label = "aloft/role";
+constexpr auto cluster_annotation = "aloft/cluster";
 /// SkyPilot's name for it, which people's pod_config refers to.
 constexpr auto main_container = "ray-node";
 

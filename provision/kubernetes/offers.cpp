@@ -246,7 +246,10 @@ result<offer_list> make_offers(const kubeconfig& known, const std::vector<std::s
   const auto& wanted = query.wanted;
   ALOFT_LET(pod, choose_shape(wanted));
   ALOFT_TRY(check_wishes(wanted, pod));
-  ALOFT_LET(accounts, accounts_for(wanted.place.region, known, query.config, files));
+  ALOFT_LET(accounts, accounts_for(query.pinned_to ? query.pinned_to->name : wanted.place.region, known,
+                                   query.config, files));
+  if (query.pinned_to)
+    accounts = {*query.pinned_to};
   offer_list found;
   if (wanted.disk_size_gib)
     found.notices.emplace_back(
@@ -274,7 +277,8 @@ result<offer_list> make_offers(const kubeconfig& known, const std::vector<std::s
          .patience = patience_of(settings, query.num_nodes),
          .settling_time = settling_time,
          .details = write_details({wanted.ephemeral_storage_gib, service_account_of(settings, found.notices),
-                                   settings.custom_metadata, settings.pod_configs})});
+                                   settings.custom_metadata, settings.pod_configs,
+                                   settings.ports.value_or(port_mode::loadbalancer)})});
     ALOFT_TRY(rehearse(found.offers.back(), found.notices));
   }
   if (found.offers.empty())

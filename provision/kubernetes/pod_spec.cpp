@@ -7,6 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/text.hpp"
+#include "provision/kubernetes/pod_volumes.hpp"
+#include "provision/kubernetes/shared_metadata.hpp"
 
 namespace aloft::kubernetes {
 namespace {
@@ -239,7 +241,8 @@ void take_control(json& pod, const create_request& request, const std::string& o
   force(metadata["labels"], "metadata.labels", managed_by_label, "aloft");
   force(metadata["labels"], "metadata.labels", owner_label, owner);
   force(metadata["labels"], "metadata.labels", token_label, request.token.text);
-  force(metadata["annotations"], "metadata.annotations", "aloft/cluster",
+  force(metadata["labels"], "metadata.labels", cluster_label, request.cluster_id.text);
+  force(metadata["annotations"], "metadata.annotations", cluster_annotation,
         json::parse(json_string(request.cluster_name)));
 
   auto& spec = pod["spec"];
@@ -333,9 +336,17 @@ result<pod_specs> build_or_throw(const create_request& request, const std::strin
   take_control(pod, request, owner, built.overruled);
   if (!request.offer.accelerator.empty())
     require_model(pod["spec"], gpus);
-  ALOFT_TRY(make_writable(pod["spec"], request.writable_paths));
+  if (request.login)
+    pod["spec"]["imagePullSecrets"].push_back(object({{"name", shared_name(request, "login")}}));
+  ALOFT_TRY(mount_volumes(pod["spec"], request));
+  auto writable = request.writable_paths;
+  // The agent names the cluster's other nodes there, which needs neither the cluster's DNS nor root.
+  if (request.num_nodes > 1)
+    writable.push_back({"/etc/hosts", false});
+  ALOFT_TRY(make_writable(pod["spec"], std::move(writable)));
   for (const auto& name : request.node_names) {
     pod["metadata"]["name"] = name;
+    pod["metadata"]["labels"][role_label] = name == request.head_name ? "head" : "worker";
     merge(pod["spec"]["containers"][0]["env"], list_of(variable("ALOFT_NODE", name)), "env");
     built.pods.push_back(pod.dump());
   }
@@ -348,6 +359,7 @@ raw_json write_details(const pod_details& details) {
   json written = json::object();
   if (details.ephemeral_storage_gib)
     written["ephemeral_storage_gib"] = *details.ephemeral_storage_gib;
+  written["ports"] = name_of(details.ports);
   if (!details.service_account.empty())
     written["service_account"] = details.service_account;
   for (const auto& layer : details.custom_metadata)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/cluster/instance.hpp"
+#include "core/config/config.hpp"
 #include "provision/kubernetes/gpu_labels.hpp"
 
 namespace aloft::kubernetes {
@@ -16,6 +17,7 @@ struct pod_details {
   /// Objects, weakest first.
   std::vector<raw_json> custom_metadata;
   std::vector<raw_json> pod_configs;
+  port_mode ports = port_mode::loadbalancer;
 };
 
 raw_json write_details(const pod_details& details);

@@ -6,10 +6,11 @@
 
 #include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
+#include "provision/kubernetes/claims.hpp"
 #include "provision/kubernetes/exec_stream.hpp"
-#include "provision/kubernetes/gpu_survey.hpp"
-#include "provision/kubernetes/pod_spec.hpp"
+#include "provision/kubernetes/pod_planner.hpp"
 #include "provision/kubernetes/pod_watch.hpp"
+#include "provision/kubernetes/shared_objects.hpp"
 
 namespace aloft::kubernetes {
 namespace {
@@ -40,7 +41,12 @@ struct batch {
 class pods final : public provider {
 public:
   pods(const provider_context& context, std::unique_ptr<api> server)
-      : loop_{context.loop}, owner_{context.owner}, server_{std::move(server)}, gpus_{*server_} {}
+      : loop_{context.loop},
+        owner_{context.owner},
+        server_{std::move(server)},
+        planner_{*server_, index_, owner_},
+        shared_{*server_, owner_},
+        claims_{*server_, owner_} {}
 
   awaitable<result<std::string>> check() override {
     const auto& scope = server_->where().scope;
@@ -70,7 +76,7 @@ public:
   }
 
   awaitable<create_outcome> create(create_request request) override {
-    auto specs = co_await specify(request);
+    auto specs = co_await prepare(request);
     if (!specs)
       co_return create_outcome{.error = std::move(specs).error()};
     const size_t count = request.node_names.size();
@@ -114,6 +120,16 @@ public:
     co_return left ? deletion::under_way : deletion::complete;
   }
 
+  awaitable<result<deletion>> release(cluster_id cluster) override {
+    return shared_.release(std::move(cluster));
+  }
+
+  awaitable<result<std::vector<aloft::api::endpoint>>> endpoints(endpoint_query query) override {
+    return shared_.endpoints(std::move(query));
+  }
+
+  volume_service* volumes() override { return &claims_; }
+
   awaitable<result<void>> watch(std::function<void(instance_news)> report) override {
     const auto running = std::make_shared<pod_watch>(loop_, *server_, owner_, std::move(report));
     watch_ = running;
@@ -125,7 +141,7 @@ public:
       running->stop();
   }
 
-  node_layout layout(const std::string&) const override { return {.root = agent_root}; }
+  node_layout layout(const std::string&) const override { return {.root = agent_root, .is_dedicated = true}; }
 
   awaitable<result<std::shared_ptr<io::byte_stream>>> execute(std::string node_name,
                                                               std::vector<std::string> arguments) override {
@@ -147,11 +163,13 @@ private:
     co_return reply.status.allowed;
   }
 
-  awaitable<result<pod_specs>> specify(const create_request& request) {
-    if (request.offer.accelerator.empty())
-      co_return build_pods(request, owner_, {});
-    ALOFT_CO_LET(placement, co_await gpus_.place(request.offer.accelerator));
-    co_return build_pods(request, owner_, placement);
+  /// Nothing is made for pods that cannot run.
+  awaitable<result<pod_specs>> prepare(const create_request& request) {
+    auto specs = request.node_names.empty() ? pod_specs{} : co_await planner_.specify(request);
+    ALOFT_CO_TRY(specs);
+    ALOFT_CO_TRY(co_await claims_.prepare(request));
+    ALOFT_CO_TRY(co_await shared_.prepare(request));
+    co_return specs;
   }
 
   /// Nothing if no pod of ours has that name.
@@ -200,7 +218,10 @@ private:
   io::event_loop& loop_;
   std::string owner_;
   std::unique_ptr<api> server_;
-  gpu_survey gpus_;
+  live_index index_;
+  pod_planner planner_;
+  shared_objects shared_;
+  claims claims_;
   std::weak_ptr<pod_watch> watch_;
 };
 

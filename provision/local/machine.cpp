@@ -170,6 +170,8 @@ result<offer_list> offers_on(const machine& host, const resources& wanted, int n
   if (wanted.ephemeral_storage_gib)
     found.notices.emplace_back(
         "ephemeral_storage has no effect on local, whose nodes share this machine's disk");
+  if (wanted.network_tier == network_class::best)
+    found.notices.emplace_back("network_tier has no effect on local, whose nodes share this machine");
   if (!wanted.labels.empty())
     found.notices.emplace_back("labels have no effect on local");
   return found;

@@ -60,18 +60,29 @@ void faulty_cloud::preempt(const std::string& name, const std::string& reason) {
   set_state(name, instance_state::gone, reason);
 }
 
+void faulty_cloud::open_ports(const create_request& request) {
+  if (!request.ports.empty()) {
+    auto& open = balancers[{request.offer.account, request.cluster_id}];
+    open = merged(open, request.ports);
+  }
+}
+
 create_outcome faulty_cloud::make(const create_request& request) {
   const auto& where = request.offer.account;
   const failure unclear{ec::outcome_unknown, "the reply was lost"};
   if (down.contains(where.name) || faults())
     return {.error = failure{ec::unavailable, "the connection was refused"}};
+  if (refuses_ports && !request.ports.empty())
+    return {.error = failure{ec::forbidden, "no ports may be opened"}};
   if (faults()) {
     time_.after(time_.between(0s, settling_time - 1s), [this, request] {
+      open_ports(request);
       for (const auto& name : request.node_names)
         add_machine(name, request.token, request.offer.account);
     });
     return {.error = unclear};
   }
+  open_ports(request);
   create_outcome outcome;
   for (const auto& name : request.node_names) {
     if (!machines.contains(name) && faults()) {
@@ -128,6 +139,14 @@ void faulty_cloud::terminate(node_ref node, actors::callback<result<deletion>> a
   });
 }
 
+void faulty_cloud::release(account where, cluster_id cluster, actors::callback<result<deletion>> answer) {
+  call<result<deletion>>(answer, [this, where, cluster](auto reply) {
+    if (down.contains(where.name) || faults())
+      return reply(fail(ec::unavailable, "the connection was refused"));
+    reply(balancers.erase({where, cluster}) > 0 ? deletion::under_way : deletion::complete);
+  });
+}
+
 void faulty_cloud::watch(account where,
                          actors::callback<std::vector<instance>, std::optional<timestamp>> report,
                          actors::callback<result<void>> ended) {
@@ -155,18 +174,24 @@ faulty_cloud::machine* faulty_cloud::reach(const std::string& name) {
   return works ? &found->second : nullptr;
 }
 
-void faulty_cloud::attach(node_ref node, actors::callback<result<void>> answer) {
+void faulty_cloud::attach(node_ref node, roster peers, actors::callback<result<void>> answer) {
   if (attaches_that_throw > 0) {
     --attaches_that_throw;
     throw std::logic_error{"a planted bug"};
   }
-  call<result<void>>(answer, [this, node](auto reply) {
+  call<result<void>>(answer, [this, node, peers](auto reply) {
     if (agent_is_unsupported)
       return reply(fail(ec::unsupported, "the node is a RISC-V machine"));
     if (const auto found = machines.find(node.name);
         found != machines.end() && found->second.seen.state == instance_state::running)
       found->second.has_agent = true;
-    reply(reach(node.name) != nullptr ? result<void>{} : fail(ec::unavailable, "no link"));
+    auto* host = reach(node.name);
+    if (host == nullptr)
+      return reply(fail(ec::unavailable, "no link"));
+    host->known_peers.clear();
+    for (const auto& peer : peers.nodes)
+      host->known_peers.push_back(peer.name);
+    reply(result<void>{});
   });
 }
 

@@ -26,6 +26,7 @@ public:
     instance seen;
     account where;
     bool has_agent = false;
+    std::vector<std::string> known_peers;
     bool is_ending = false;
     std::map<step_id, process> processes;
   };
@@ -50,6 +51,9 @@ public:
   std::function<void(const create_request&)> on_create;
 
   std::map<std::string, machine> machines;
+  /// What bills for open ports, beside the machines.
+  std::map<std::pair<account, cluster_id>, std::vector<port_range>> balancers;
+  bool refuses_ports = false;
   int listings = 0;
   /// How often each step's script was started, on whichever machine.
   std::map<step_id, int> starts;
@@ -65,11 +69,12 @@ public:
   void create(create_request request, actors::callback<create_outcome> answer) override;
   void list(account where, actors::callback<result<std::vector<instance>>> answer) override;
   void terminate(node_ref node, actors::callback<result<deletion>> answer) override;
+  void release(account where, cluster_id cluster, actors::callback<result<deletion>> answer) override;
   void watch(account where, actors::callback<std::vector<instance>, std::optional<timestamp>> report,
              actors::callback<result<void>> ended) override;
   void stop_watching(account where) override;
 
-  void attach(node_ref node, actors::callback<result<void>> answer) override;
+  void attach(node_ref node, roster peers, actors::callback<result<void>> answer) override;
   void run(node_ref node, step work, actors::callback<> started,
            actors::callback<result<step_end>> answer) override;
   void cancel(node_ref node, step_id which, std::chrono::seconds grace,
@@ -87,6 +92,7 @@ private:
   template <class Outcome>
   void call(actors::callback<Outcome> answer, std::function<void(actors::callback<Outcome>)> action);
 
+  void open_ports(const create_request& request);
   create_outcome make(const create_request& request);
   std::vector<instance> listing(const account& where) const;
   void set_state(const std::string& name, instance_state state, const std::string& reason = "");

@@ -1,0 +1,9 @@
+#include "ctl/commands.hpp"
+
+namespace aloft::ctl {
+
+std::span<const command> channel_commands() {
+  return {};
+}
+
+} // namespace aloft::ctl

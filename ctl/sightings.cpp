@@ -1,0 +1,9 @@
+#include "ctl/commands.hpp"
+
+namespace aloft::ctl {
+
+outcome show_sightings(const arguments&) {
+  return fail(ec::unsupported, "this version of aloft lacks `status --k8s`");
+}
+
+} // namespace aloft::ctl
