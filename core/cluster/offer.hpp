@@ -17,10 +17,12 @@ struct account {
   std::string name;
   /// On Kubernetes, the namespace.
   std::string scope;
+  /// What `name` stood for, since a name can be given to something else. Empty if that is not known.
+  std::string fingerprint;
 
   auto operator<=>(const account&) const = default;
 };
-ALOFT_FIELDS(account, provider, name, scope)
+ALOFT_FIELDS(account, provider, name, scope, fingerprint)
 
 /// A kind of node that a provider could create, with all that it needs to do so.
 struct offer {

@@ -42,6 +42,8 @@ struct request {
   /// libcurl resends a request when a reused connection dies under it. One that must not arrive twice
   /// gets a new connection.
   bool repeatable = true;
+  /// Asks for gzip. A compressor on the way could hold back the items of a stream that is live.
+  bool compressed = true;
 };
 
 struct response {

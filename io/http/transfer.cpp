@@ -142,8 +142,7 @@ void transfer::configure_request() {
   set(CURLOPT_HTTPHEADER, headers_.get());
   set(CURLOPT_USERAGENT, fmt::format("aloft/{}", version()).c_str());
   set(CURLOPT_PATH_AS_IS, 1L);
-  // A compressor on the way could hold a stream's items back.
-  if (kind_ == kind::whole)
+  if (call_.compressed)
     set(CURLOPT_ACCEPT_ENCODING, "gzip");
   set(CURLOPT_PREREQFUNCTION, on_sending);
   set(CURLOPT_PREREQDATA, this);

@@ -1,7 +1,6 @@
 #include "provision/kubernetes/api.hpp"
 
 #include <algorithm>
-#include <iterator>
 
 #include <fmt/core.h>
 
@@ -20,26 +19,31 @@ constexpr int page_size = 500;
 /// No attempt begins later than this after the first.
 constexpr duration retry_period = 25s;
 constexpr size_t max_refusal_bytes = 4096;
-
-http::request make_request(const access& with, std::string method, const std::string& path) {
-  http::request made{
-      .method = std::move(method), .url = with.server + path, .headers = with.headers, .route = with.route};
-  made.headers.push_back({"Accept", "application/json"});
-  return made;
-}
+constexpr size_t max_refusal_body_bytes = size_t{64} << 10;
 
 api_status status_of(const http::response& reply) {
   return from_json<api_status>(reply.body).value_or(api_status{});
 }
 
-/// How many attempts an outcome deserves in all.
-int attempts_for(const result<http::response>& reply) {
+/// Cloudflare marks all that passes through it, and the API server each of its own replies with an Audit-Id.
+bool is_refused_by_cloudflare(const http::response& reply) {
+  return reply.status == 403 && !reply.header("Audit-Id") &&
+         std::ranges::any_of(reply.headers, [](const http::header& one) {
+           const auto name = to_lower(one.name);
+           return name.contains("cf-ray") || (name == "server" && to_lower(one.value).contains("cloudflare"));
+         });
+}
+
+/// How many attempts an outcome deserves in all. Whoever opens a stream starts over after a fault anyway.
+int attempts_for(const result<http::response>& reply, bool is_stream) {
   if (!reply)
-    return reply.error().code == ec::unavailable || reply.error().code == ec::outcome_unknown ? 2 : 1;
+    return !is_stream && (reply.error().code == ec::unavailable || reply.error().code == ec::outcome_unknown)
+               ? 2
+               : 1;
   // Creates that meet on a ResourceQuota's counters get a Conflict.
   if (reply->status == 429 || (reply->status == 409 && status_of(*reply).reason == "Conflict"))
     return 12;
-  return reply->status >= 500 ? 4 : 1;
+  return is_refused_by_cloudflare(*reply) || (reply->status >= 500 && !is_stream) ? 4 : 1;
 }
 
 duration pause_after(const result<http::response>& reply, int attempt) {
@@ -73,11 +77,20 @@ ec code_of(int status, const api_status& said) {
 
 } // namespace
 
+/// Those of one call.
+struct api::attempts {
+  bool is_stream = false;
+  int count = 0;
+  bool renewed = false;
+  std::chrono::steady_clock::time_point last_start = std::chrono::steady_clock::now() + retry_period;
+};
+
 api::api(io::event_loop& loop, std::shared_ptr<http::client> http, std::shared_ptr<kubeconfig_cache> config,
-         account where)
+         account where, const std::string& notes)
     : http_{std::move(http)},
       where_{std::move(where)},
       credentials_{loop, std::move(config), where_.name},
+      binding_{loop, http_, where_, notes},
       slots_{std::make_shared<io::semaphore>(max_calls_at_once)} {}
 
 std::string api::path_of(std::string_view resource) const {
@@ -96,6 +109,10 @@ failure api::in_context(failure why) const {
 
 failure api::refusal(const http::response& reply) const {
   const auto said = status_of(reply);
+  // Its page says nothing about our rights.
+  if (is_refused_by_cloudflare(reply) && said.reason != "Forbidden")
+    return in_context({ec::unavailable, "Cloudflare turns the requests away before they reach the API server",
+                       "try again, or have the daemon's address allowed there"});
   failure why{code_of(reply.status, said), printable(said.message.substr(0, max_refusal_bytes))};
   if (said.message.empty())
     why.message =
@@ -110,10 +127,18 @@ failure api::refusal(const http::response& reply) const {
   return why.code == ec::unavailable ? in_context(std::move(why)) : why;
 }
 
+awaitable<std::shared_ptr<const kubeconfig>> api::configuration() {
+  co_return (co_await credentials_.source().current()).value_or(nullptr);
+}
+
 awaitable<result<std::shared_ptr<const access>>> api::authenticate() {
   auto with = co_await credentials_.current();
-  if (with)
-    co_return with;
+  if (with) {
+    auto admitted = co_await binding_.admit(*with);
+    if (admitted)
+      co_return with;
+    co_return fail(in_context(std::move(admitted).error()));
+  }
   auto why = in_context(std::move(with).error());
   // A missing key file must not read as a missing pod.
   if (why.code == ec::not_found)
@@ -121,36 +146,47 @@ awaitable<result<std::shared_ptr<const access>>> api::authenticate() {
   co_return fail(std::move(why));
 }
 
+awaitable<bool> api::try_again(attempts& made, std::shared_ptr<const access> with,
+                               const result<http::response>& reply) {
+  if (reply && reply->status == 401 && !std::exchange(made.renewed, true)) {
+    credentials_.reject(with);
+    const auto renewed = co_await credentials_.current();
+    // If there are none, the next attempt says why.
+    co_return !renewed || !(*renewed)->proves_same_as(*with);
+  }
+  const auto pause = pause_after(reply, ++made.count);
+  if (made.count >= attempts_for(reply, made.is_stream) ||
+      std::chrono::steady_clock::now() + pause > made.last_start)
+    co_return false;
+  co_await io::sleep_for(pause);
+  co_return true;
+}
+
 awaitable<result<std::string>> api::call(std::string method, std::string path, std::string body) {
   const auto slots = slots_;
   const auto slot = co_await slots->acquire();
-  const auto last_start = std::chrono::steady_clock::now() + retry_period;
-  bool renewed = false;
   bool may_have_acted = false;
   failure why;
-  for (int attempt = 1;; ++attempt) {
+  for (attempts made;;) {
     const auto with = co_await authenticate();
     if (!with) {
       why = with.error();
       break;
     }
-    auto request = make_request(**with, method, path);
+    auto request = (*with)->request(method, path);
     request.body = body;
     if (!body.empty())
-      request.headers.push_back({"Content-Type", "application/json"});
+      request.headers.push_back(
+          {"Content-Type", method == "PATCH" ? "application/merge-patch+json" : "application/json"});
     auto reply = co_await http_->send(std::move(request));
-    if (reply && reply->status / 100 == 2)
+    if (reply && reply->status / 100 == 2) {
+      binding_.answered(*with);
       co_return std::move(reply->body);
+    }
     why = reply ? refusal(*reply) : in_context(reply.error());
     may_have_acted |= reply ? reply->status >= 500 && method != "GET" : why.code == ec::outcome_unknown;
-    if (reply && reply->status == 401 && !std::exchange(renewed, true)) {
-      credentials_.reject(*with);
-      continue;
-    }
-    const auto pause = pause_after(reply, attempt);
-    if (attempt >= attempts_for(reply) || std::chrono::steady_clock::now() + pause > last_start)
+    if (!co_await try_again(made, *with, reply))
       break;
-    co_await io::sleep_for(pause);
   }
   // That the object is gone, or is there already, settles what an earlier attempt did.
   if (may_have_acted && why.code != ec::not_found && why.code != ec::conflict)
@@ -158,54 +194,53 @@ awaitable<result<std::string>> api::call(std::string method, std::string path, s
   co_return fail(std::move(why));
 }
 
-template <class Item>
-awaitable<result<listing<Item>>> api::list(std::string path) {
+awaitable<result<void>> api::for_each_page(std::string path,
+                                           std::function<result<std::string>(std::string_view)> take) {
   path += fmt::format("{}limit={}", path.contains('?') ? '&' : '?', page_size);
-  listing<Item> all;
-  do {
-    const auto from = all.next_page.empty() ? "" : "&continue=" + percent_encode(all.next_page);
+  for (std::string from;;) {
     ALOFT_CO_LET(text, co_await call("GET", path + from));
-    ALOFT_CO_LET(page, read_listing<Item>(text));
-    std::move(page.items.begin(), page.items.end(), std::back_inserter(all.items));
-    all.resource_version = std::move(page.resource_version);
-    all.next_page = std::move(page.next_page);
-  } while (!all.next_page.empty());
-  co_return all;
+    ALOFT_CO_LET(next_page, take(text));
+    if (next_page.empty())
+      co_return result<void>{};
+    from = "&continue=" + percent_encode(next_page);
+  }
 }
 
-template awaitable<result<listing<pod>>> api::list(std::string);
-template awaitable<result<listing<node>>> api::list(std::string);
-template awaitable<result<listing<event>>> api::list(std::string);
-
-awaitable<result<http::reply_stream>> api::stream(std::string path) {
-  for (bool renewed = false;; renewed = true) {
+awaitable<result<http::reply_stream>> api::stream(std::string path, flow kind) {
+  for (attempts made{.is_stream = true};;) {
     ALOFT_CO_LET(with, co_await authenticate());
-    auto body = http_->stream(make_request(*with, "GET", path));
+    auto request = with->request("GET", path);
+    request.compressed &= kind == flow::bulk;
+    auto body = http_->stream(std::move(request));
     auto reply = co_await body.head();
     if (!reply)
       co_return fail(in_context(std::move(reply).error()));
     if (reply->status == 200)
       co_return body;
-    reply->body = (co_await body.read(5s)).value_or("");
-    if (reply->status != 401 || renewed)
+    while (reply->body.size() < max_refusal_body_bytes) {
+      const auto more = (co_await body.read(5s)).value_or("");
+      if (more.empty())
+        break;
+      reply->body += more;
+    }
+    if (!co_await try_again(made, with, reply))
       co_return fail(refusal(*reply));
-    credentials_.reject(with);
   }
 }
 
 awaitable<result<http::websocket_reply>> api::upgrade(std::string path, std::string protocols) {
-  for (bool renewed = false;; renewed = true) {
+  for (attempts made{.is_stream = true};;) {
     ALOFT_CO_LET(with, co_await authenticate());
-    auto request = make_request(*with, "GET", path);
+    auto request = with->request("GET", path);
     request.headers.push_back({"Sec-WebSocket-Protocol", protocols});
     auto opened = co_await http::open_websocket(*http_, std::move(request));
     if (!opened)
       co_return fail(in_context(std::move(opened).error()));
     if (opened->socket)
       co_return opened;
-    if (opened->reply.status != 401 || renewed)
-      co_return fail(refusal(opened->reply));
-    credentials_.reject(with);
+    const result<http::response> reply = std::move(opened->reply);
+    if (!co_await try_again(made, with, reply))
+      co_return fail(refusal(*reply));
   }
 }
 

@@ -1,5 +1,7 @@
 #include "provision/kubernetes/credentials.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "core/base/encoding.hpp"
@@ -122,6 +124,21 @@ result<Entry> find_entry(const std::map<std::string, Entry>& entries, const std:
 
 } // namespace
 
+io::http::request access::request(std::string method, const std::string& path) const {
+  io::http::request made{.method = std::move(method),
+                         .url = server + path,
+                         .headers = headers,
+                         .route = route,
+                         .compressed = compressed};
+  made.headers.push_back({"Accept", "application/json"});
+  return made;
+}
+
+bool access::proves_same_as(const access& other) const {
+  return route->client_certificate == other.route->client_certificate &&
+         std::ranges::equal(headers, other.headers, {}, &io::http::header::value, &io::http::header::value);
+}
+
 awaitable<result<std::shared_ptr<const access>>> credentials::current() {
   ALOFT_CO_LET(config, co_await config_->current());
   if (access_ && config == made_from_ && os::now() < renew_at_)
@@ -151,6 +168,8 @@ awaitable<result<std::shared_ptr<const access>>> credentials::renew(std::shared_
     renew_at = renewal_time(printed.expirationTimestamp);
   }
   ALOFT_CO_LET(made, make_access(cluster.server, user, std::move(known)));
+  made.fingerprint = from->server_fingerprint(context_);
+  made.compressed = !cluster.disable_compression;
   access_ = std::make_shared<const access>(std::move(made));
   made_from_ = std::move(from);
   renew_at_ = renew_at;

@@ -10,6 +10,13 @@ struct access {
   std::string server;
   std::shared_ptr<const io::http::route> route;
   std::vector<io::http::header> headers;
+  /// See kubeconfig::server_fingerprint.
+  std::string fingerprint;
+  bool compressed = true;
+
+  io::http::request request(std::string method, const std::string& path) const;
+  /// Whether a server would be shown the same credentials.
+  bool proves_same_as(const access& other) const;
 };
 
 /// One context's credentials, renewed when they expire and when the kubeconfig changes.
@@ -19,6 +26,8 @@ public:
       : loop_{loop}, config_{std::move(config)}, context_{std::move(context)} {}
 
   awaitable<result<std::shared_ptr<const access>>> current();
+
+  kubeconfig_cache& source() const { return *config_; }
 
   /// The server did not accept these, so the next call gets new ones.
   void reject(const std::shared_ptr<const access>& refused);

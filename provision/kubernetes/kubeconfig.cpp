@@ -48,7 +48,8 @@ kubeconfig::cluster read_cluster(const node& from, const std::string& directory)
           .authorities = read_pem(from, "certificate-authority", directory),
           .server_name = text_of(from["tls-server-name"]),
           .proxy_url = text_of(from["proxy-url"]),
-          .skip_verification = text_of(from["insecure-skip-tls-verify"]) == "true"};
+          .skip_verification = text_of(from["insecure-skip-tls-verify"]) == "true",
+          .disable_compression = text_of(from["disable-compression"]) == "true"};
 }
 
 exec_plugin read_plugin(const node& from, const std::string& directory) {
@@ -133,7 +134,29 @@ std::string fingerprint_of(const std::vector<std::string>& files) {
   return fingerprint;
 }
 
+/// FNV-1a. It tells entries apart, and guards no secret.
+std::uint64_t digest_of(std::string_view text) {
+  std::uint64_t digest = 0xcbf29ce484222325;
+  for (const char c : text)
+    digest = (digest ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  return digest;
+}
+
 } // namespace
+
+std::string kubeconfig::server_fingerprint(const std::string& context_name) const {
+  const auto named = contexts.find(context_name);
+  const auto found = named == contexts.end() ? clusters.end() : clusters.find(named->second.cluster);
+  if (found == clusters.end())
+    return {};
+  const auto& entry = found->second;
+  // Not the whole URL, which may hold a password.
+  const auto address =
+      io::http::parse_url(entry.server.contains("://") ? entry.server : "https://" + entry.server);
+  // The authority counts too, since every k3s cluster and many a tunnel is at 127.0.0.1:6443.
+  return fmt::format("{}#{:016x}", address ? address->authority() : "",
+                     digest_of(join({entry.server, entry.server_name, entry.authorities.base64}, "\n")));
+}
 
 kubeconfig_sources kubeconfig_sources::from_environment() {
   kubeconfig_sources sources{.service_account_directory = "/var/run/secrets/kubernetes.io/serviceaccount"};

@@ -36,6 +36,7 @@ struct kubeconfig {
     std::string server_name;
     std::string proxy_url;
     bool skip_verification = false;
+    bool disable_compression = false;
   };
 
   struct user {
@@ -62,6 +63,10 @@ struct kubeconfig {
   std::map<std::string, cluster> clusters;
   std::map<std::string, user> users;
   std::map<std::string, context> contexts;
+
+  /// Changes when the context is pointed elsewhere: its server's address, `#` and a digest. It is stored, so
+  /// its form is fixed. Empty if there is no such context.
+  std::string server_fingerprint(const std::string& context_name) const;
 };
 
 struct kubeconfig_sources {

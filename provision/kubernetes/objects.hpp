@@ -158,7 +158,7 @@ struct listing {
   std::string next_page;
 };
 
-/// For pod, node and event.
+/// Ready for the items above; for others, include read_listing.hpp.
 template <class Item>
 result<listing<Item>> read_listing(std::string_view json);
 
