@@ -109,6 +109,8 @@ struct offer_query {
   const aloft::config& config;
   /// Where the task's volumes are, if it names any. No other account will do.
   std::optional<account> pinned_to;
+  /// Whether it mounts a `ReadWriteMany` volume, which may take minutes to make.
+  bool has_shared_volume = false;
 };
 
 struct offer_list {

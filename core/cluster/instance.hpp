@@ -22,6 +22,21 @@ enum class instance_state {
   gone,
 };
 
+/// How far an instance has come towards having a machine. It only moves forward, so a report that says less
+/// than an earlier one is stale, or was made without asking why.
+enum class placing {
+  unknown,
+  /// A queue has yet to admit it.
+  in_queue,
+  no_room,
+  /// Others are leaving the room that it needs.
+  vacating,
+  /// A machine is being added for it.
+  growing,
+  growth_failed,
+  placed,
+};
+
 /// A provider's word on one machine or pod.
 struct instance {
   std::string name;
@@ -35,6 +50,7 @@ struct instance {
   std::string address;
   /// Its GPUs, as CUDA_VISIBLE_DEVICES names them. Empty means 0, 1 and so on.
   std::vector<std::string> devices;
+  aloft::placing placing = placing::unknown;
 
   bool operator==(const instance&) const = default;
 };

@@ -25,7 +25,8 @@ void update(cluster& state, node_record& node, const instance& seen, timestamp n
     return lose(node, seen.reason, now);
   if (node.phase > node_phase::starting)
     return;
-  auto& queued_since = state.progress.nodes[node.name].queued_since;
+  auto& progress = state.progress.nodes[node.name];
+  auto& queued_since = progress.queued_since;
   if (seen.state == instance_state::running) {
     node.phase = node_phase::running;
     node.reason.clear();
@@ -35,8 +36,12 @@ void update(cluster& state, node_record& node, const instance& seen, timestamp n
     return;
   }
   // The answer to a create may be older than what the watch has said, so silence changes nothing.
-  if (node.phase == node_phase::starting && seen.reason.empty())
+  const bool is_silent = seen.reason.empty() && seen.placing == progress.placing;
+  if (node.phase == node_phase::starting && (is_silent || seen.placing < progress.placing))
     return;
+  if (progress.placing == placing::in_queue && seen.placing != placing::in_queue)
+    queued_since.reset();
+  progress.placing = seen.placing;
   node.phase = node_phase::starting;
   node.reason = seen.reason;
   queued_since =
@@ -98,15 +103,21 @@ void observe(cluster& state, const account& where, const instance& seen, timesta
 
 void on_observed(cluster& state, const events::observed& news, timestamp now) {
   state.progress.provider_error.clear();
+  // What a listing says is gone only explains an absence: it may have been learnt after the listing was made.
   for (const auto& seen : news.instances)
-    observe(state, news.account, seen, now);
+    if (!news.listed_at || seen.state != instance_state::gone)
+      observe(state, news.account, seen, now);
   if (!news.listed_at)
     return;
   for (auto& node : state.record.nodes) {
+    const auto listed = std::ranges::find(news.instances, node.name, &instance::name);
+    const bool is_named = listed != news.instances.end();
     if (node.account != news.account || !node.seen_at || *news.listed_at < *node.seen_at ||
-        std::ranges::find(news.instances, node.name, &instance::name) != news.instances.end())
+        (is_named && listed->state != instance_state::gone))
       continue;
-    if (*news.listed_at > *node.seen_at + node.settling_time)
+    if (is_named)
+      lose(node, listed->reason, now);
+    else if (*news.listed_at > *node.seen_at + node.settling_time)
       lose(node, "the provider no longer lists it", now);
     else
       state.progress.list_again_at = *node.seen_at + node.settling_time + 1s;

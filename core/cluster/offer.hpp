@@ -51,11 +51,15 @@ struct offer {
   bool runs_as_daemon = false;
   /// And these from the alternative that it serves.
   std::vector<port_range> ports;
+  /// Whether the user chose `patience`. If not, it is stretched while room is being made.
+  bool patience_is_firm = false;
+  /// How long a queue may keep a node waiting, before `patience` begins; nothing waits for ever.
+  std::optional<std::chrono::seconds> queue_patience;
 
   bool operator==(const offer&) const = default;
 };
 ALOFT_FIELDS(offer, account, region, zone, instance_type, cpus, memory_gib, accelerator, accelerator_count,
              image, spot, price_usd_per_hour, labels, patience, settling_time, details, provider_display_name,
-             runs_as_daemon, ports)
+             runs_as_daemon, ports, patience_is_firm, queue_patience)
 
 } // namespace aloft

@@ -19,6 +19,9 @@ constexpr int most_attach_failures = 18;
 /// A node of an earlier attempt that cannot be told of the new ones holds them up no longer than this.
 constexpr int most_introduction_failures = 3;
 constexpr duration pause_between_rounds = 30s;
+/// Twice the usual time that a workload is given to end; and ample for a machine to boot and get its drivers.
+constexpr std::chrono::seconds time_to_vacate = 60s;
+constexpr std::chrono::seconds time_to_grow = 15min;
 
 /// The cluster's name in a form that every provider takes, short enough to leave room for the rest.
 std::string name_for_providers(const std::string& name) {
@@ -87,22 +90,46 @@ void fail_attempt(cluster& state, const failure& why, timestamp now) {
             all_attempts_failed(record), now);
 }
 
+/// Room that is being made for one node may go to another, so all wait as long.
+std::optional<std::chrono::seconds> patience_for_room(cluster& state) {
+  const auto& chosen = state.record.offer();
+  if (!chosen.patience || chosen.patience_is_firm)
+    return chosen.patience;
+  std::chrono::seconds longer{0};
+  for (const auto& node : state.record.nodes) {
+    const auto& progress = state.progress.nodes[node.name];
+    if (progress.queued_since && progress.placing == placing::vacating)
+      longer = std::max(longer, time_to_vacate);
+    if (progress.queued_since && progress.placing == placing::growing)
+      longer = time_to_grow;
+  }
+  return *chosen.patience + longer;
+}
+
 /// Why the current attempt cannot succeed, if it cannot.
 std::optional<failure> obstacle(cluster& state, agenda& owed) {
   const auto& record = state.record;
-  const auto patience = record.offer().patience;
+  const auto room_patience = patience_for_room(state);
   for (size_t rank = 0; rank < record.nodes.size(); ++rank) {
     const auto& node = record.nodes[rank];
     if (node.token != current_token(record))
       continue;
     if (node.phase == node_phase::lost)
       return failure{ec::failed, fmt::format("the {} node did not start: {}", role_of(rank), node.reason)};
-    const auto queued_since = state.progress.nodes[node.name].queued_since;
-    if (patience && queued_since && owed.reached(*queued_since + *patience))
+    const auto& progress = state.progress.nodes[node.name];
+    const bool is_in_queue = progress.placing == placing::in_queue;
+    const auto patience = is_in_queue ? record.offer().queue_patience : room_patience;
+    if (!patience || !progress.queued_since || !owed.reached(*progress.queued_since + *patience))
+      continue;
+    if (is_in_queue)
       return failure{ec::no_capacity,
-                     fmt::format("no room for the {} node within {} s: {}", role_of(rank), patience->count(),
-                                 node.reason),
-                     "ask for less, or wait for room with --retry-until-up or a longer provision_timeout"};
+                     fmt::format("the {} node was not admitted within {} s: {}", role_of(rank),
+                                 patience->count(), node.reason),
+                     "check the queue's quota, or wait longer with kubernetes.kueue.admission_timeout"};
+    return failure{
+        ec::no_capacity,
+        fmt::format("no room for the {} node within {} s: {}", role_of(rank), patience->count(), node.reason),
+        "ask for less, or wait for room with --retry-until-up or a longer provision_timeout"};
   }
   return std::nullopt;
 }

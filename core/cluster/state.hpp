@@ -24,8 +24,9 @@ struct retried_call {
 struct node_progress {
   retried_call attach;
   retried_call terminate;
-  /// Since when the provider has had no room for it.
+  /// Since when it has been in a queue, or the provider has had no room for it.
   std::optional<timestamp> queued_since;
+  aloft::placing placing = placing::unknown;
   /// Why its link, or its deletion, last failed; empty once that works.
   std::string link_error;
   std::string terminate_error;

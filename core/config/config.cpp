@@ -25,7 +25,7 @@ using yaml::refuse;
 
 constexpr std::string_view clouds = ALOFT_COMPUTE_CLOUDS " " ALOFT_STORAGE_CLOUDS;
 constexpr std::string_view daemon_sections = "daemon catalog allowed_clouds api_server workspaces db daemons";
-constexpr std::string_view privileged = "pod_config custom_metadata remote_identity namespace";
+constexpr std::string_view privileged = "pod_config custom_metadata remote_identity namespace allowed_nodes";
 
 template <class Strings>
 bool contains(const Strings& all, std::string_view one) {
@@ -74,6 +74,8 @@ void report_context(const node& section, gap_report& report) {
   for (const auto& [key, value] : section.members)
     if (asks_for_something(value))
       report.uses("kubernetes." + key.text, key.at);
+  if (const auto& nodes = section["allowed_nodes"]; asks_for_something(nodes["ips"]))
+    report.uses("kubernetes.allowed_nodes.ips", nodes.find("ips")->key.at);
 }
 
 void report_gaps(const node& root, const config& settings, const config_use& use, gap_report& report) {
@@ -234,6 +236,11 @@ void add_kubernetes_section(const node& section, const std::optional<std::string
   settings.dws_max_run_duration = longest_run(section).value_or(std::nullopt);
   if (const auto& factor = section["set_pod_resource_limits"])
     settings.limit_factor = factor.number;
+  if (const auto& nodes = section["allowed_nodes"]) {
+    settings.nodes = allowed_nodes{.names = nodes["names"].strings()};
+    for (const auto& [key, value] : nodes["label_selector"].members)
+      settings.nodes->labels[key.text] = value.text;
+  }
   if (section["pod_config"])
     settings.pod_configs.push_back({json_text(section["pod_config"])});
   if (section["custom_metadata"])
@@ -291,6 +298,7 @@ kubernetes_settings config::kubernetes(const std::string& context) const {
     replace(out.dws, settings.dws);
     replace(out.dws_max_run_duration, settings.dws_max_run_duration);
     replace(out.limit_factor, settings.limit_factor);
+    replace(out.nodes, settings.nodes);
     std::ranges::copy(settings.pod_configs, std::back_inserter(out.pod_configs));
     std::ranges::copy(settings.custom_metadata, std::back_inserter(out.custom_metadata));
   }

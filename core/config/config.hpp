@@ -31,6 +31,13 @@ struct daemon_settings {
 ALOFT_ENUM(autoscaler_kind, generic, gke, karpenter, coreweave, nebius)
 ALOFT_ENUM(port_mode, loadbalancer, ingress, podip)
 
+/// A node is allowed if it has one of these labels or names. If there are none, all are.
+struct allowed_nodes {
+  std::map<std::string, std::string> labels;
+  std::vector<std::string> names;
+};
+ALOFT_FIELDS(allowed_nodes, labels, names)
+
 /// What applies in one Kubernetes context: the `kubernetes` section, `context_configs` and the task's.
 struct kubernetes_settings {
   std::optional<std::string> namespace_name;
@@ -51,6 +58,7 @@ struct kubernetes_settings {
   std::optional<std::chrono::minutes> dws_max_run_duration;
   /// The limits of CPU and memory, as a multiple of the requests; 0 sets none.
   std::optional<double> limit_factor;
+  std::optional<allowed_nodes> nodes;
 };
 
 /// What one layer says of some contexts.

@@ -107,27 +107,53 @@ TEST_CASE("settings that aloft does not act on are reported") {
       {"active_workspace: team", "blocks d.yaml:1:1: aloft has no workspace but \"default\" yet"},
       {"workspaces: {default: {kubernetes: {allowed_contexts: []}}}",
        "blocks d.yaml:1:14: aloft does not apply a workspace's rules yet"},
-      {"kubernetes: {kueue: {local_queue_name: q}}",
-       "blocks d.yaml:1:14: aloft does not queue pods through kubernetes.kueue yet"},
+      {"kubernetes: {allowed_nodes: {ips: [10.0.0.1]}}",
+       "blocks d.yaml:1:30: aloft does not apply kubernetes.allowed_nodes.ips"},
       {"kubernetes: {context_configs: {a: {enable_docker: yes}}}",
        "blocks d.yaml:1:36: aloft does not apply kubernetes.enable_docker yet"},
-      {"kubernetes: {autoscaler: gke}",
-       "notice d.yaml:1:14: aloft does not act on kubernetes.autoscaler yet"},
+      {"kubernetes: {networking: nodeport}",
+       "notice d.yaml:1:14: aloft does not act on kubernetes.networking"},
+      {"kubernetes: {autoscaler: gke, kueue: {local_queue_name: q}, allowed_nodes: {names: [a]}}", ""},
       {"jobs: {controller: {resources: {cpus: 4+}}}",
        "notice d.yaml:1:1: aloft has no controllers, so it ignores the jobs and serve settings"},
       {"aws: {vpc_name: a}\ngcp: {labels: {a: b}}",
        "notice d.yaml:1:1: aloft has no provider for aws yet, and ignores the sections of such clouds"},
       {"active_workspace: default\nworkspaces: {default: {}, team: {private: yes}}", ""},
       {"kubernetes: {dws: {enabled: no, max_run_duration: 1h}, enable_docker: no, auto_mounts: []}", ""},
-      {"kubernetes: {allowed_contexts: [a], context_configs: {b: {quota: {queue: q}}}}", ""}};
+      {"kubernetes: {allowed_contexts: [a], context_configs: {b: {enable_docker: yes}}}", ""}};
   for (const auto& [given, expected] : cases) {
     CAPTURE(given);
     CHECK(join(lines_of(config_of(std::string{given}).findings), "\n") == expected);
   }
 }
 
+TEST_CASE("a context's settings for queues, autoscalers and nodes beat the general ones") {
+  const auto merged = config_of(R"(
+kubernetes:
+  autoscaler: GKE
+  kueue: {local_queue_name: all, admission_timeout: -1}
+  dws: {enabled: yes, max_run_duration: 2h}
+  set_pod_resource_limits: true
+  allowed_nodes: {names: [a]}
+  context_configs:
+    b: {quota: {queue: own}, set_pod_resource_limits: false, allowed_nodes: {label_selector: {pool: x}}}
+)");
+  const auto general = merged.kubernetes("a");
+  CHECK(general.autoscaler == autoscaler_kind::gke);
+  CHECK(general.queue == "all");
+  CHECK(general.admission_timeout == std::chrono::seconds{-1});
+  CHECK(general.dws_max_run_duration == std::chrono::minutes{120});
+  CHECK(general.limit_factor == 1.0);
+  CHECK(general.nodes.value().names == std::vector<std::string>{"a"});
+  const auto own = merged.kubernetes("b");
+  CHECK(own.queue == "own");
+  CHECK(own.limit_factor == 0.0);
+  CHECK(own.nodes.value().names.empty());
+  CHECK(own.nodes.value().labels.at("pool") == "x");
+}
+
 TEST_CASE("Kubernetes settings block only a launch that may land where they apply") {
-  const source_file daemon{"d.yaml", "kubernetes: {context_configs: {a: {quota: {queue: q}}}}"};
+  const source_file daemon{"d.yaml", "kubernetes: {context_configs: {a: {enable_docker: yes}}}"};
   const auto passes = [&](flag_values flags, purpose use) {
     return notices_of(must(load_task(input_of("", std::move(flags)), use, daemon))).has_value();
   };
