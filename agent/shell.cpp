@@ -9,6 +9,7 @@
 
 #include "agent/exec.hpp"
 #include "agent/processes.hpp"
+#include "agent/stand_ins.hpp"
 #include "core/base/text.hpp"
 #include "os/files.hpp"
 
@@ -26,6 +27,8 @@ constexpr size_t max_variable_bytes = 128 << 10;
 
 /// The shell starts with its streams on /dev/null, where its complaints about having no terminal go, and so
 /// do the banners of start-up files. `\builtin` escapes the aliases and functions that those define.
+/// `conda activate` needs a function, so where there is none yet, one gets it from the program when it is
+/// called.
 constexpr std::string_view before_variables = R"sh(
 if [[ -f {0} ]]; then . {0} 50>&- 51>&- 52>&-; fi
 \builtin set +euxvH +o history
@@ -38,6 +41,13 @@ if ! \builtin declare -F conda; then
     fi
   done
 fi
+\builtin declare -F conda || function conda {{
+  \builtin local aloft_base
+  aloft_base=$(\builtin command conda info --base) || \builtin return
+  \builtin unset -f conda
+  \builtin . "$aloft_base/etc/profile.d/conda.sh"
+  conda "$@"
+}}
 \builtin unset HISTFILE aloft_conda
 )sh";
 
@@ -52,25 +62,6 @@ constexpr std::string_view after_variables = R"sh(
 /// Bash switches job control back on after its start-up files, and `kill 0` would then miss most of the
 /// script's processes. It shares the first line so that the others keep their numbers.
 constexpr std::string_view script_prefix = "set +m; ";
-
-constexpr std::string_view sudo_for_root = R"sh(#!/bin/sh
-# Stands in for sudo where the user is root already.
-refuse() { echo "sudo: $1 needs the real sudo, which this node lacks" >&2; exit 1; }
-while [ $# -gt 0 ]; do
-  case $1 in
-    --) shift; break ;;
-    -u | -g | --user | --group) case $2 in root | '#0') shift ;; *) refuse "$1 $2" ;; esac ;;
-    -uroot | --user=root) ;;
-    -u* | -g* | --user=* | --group=*) refuse "$1" ;;
-    -p | --prompt) shift ;;
-    -i | -s | --login | --shell) [ $# -gt 1 ] || exec "${SHELL:-sh}" ;;
-    -*) ;;
-    *) break ;;
-  esac
-  shift
-done
-[ $# -eq 0 ] || exec env "$@"
-)sh";
 
 std::optional<std::string> find_program(std::string_view name, std::string_view path) {
   for (const auto directory : split(path, ':'))
@@ -102,32 +93,20 @@ result<environment> step_variables(const worker_order& order) {
   return variables;
 }
 
-/// Returns the directory that holds it.
-result<std::string> provide_sudo(const node& here) {
-  auto directory = here.root + "/bin";
-  if (const auto file = directory + "/sudo"; !os::exists(file)) {
-    ALOFT_TRY(os::make_directories(directory));
-    ALOFT_TRY(os::replace_file(file, sudo_for_root, os::durability::cached, 0755));
-  }
-  return directory;
-}
-
 struct shell_setting {
   std::string home;
   std::string workdir;
   environment own_variables;
-  /// Goes last on PATH, so that a real sudo wins once it is installed. Empty if it is not needed.
-  std::string sudo_directory;
+  std::string stand_ins;
   bool hides_gpus = false;
 };
 
 std::string preamble_for(const shell_setting& setting) {
   auto text = fmt::format(before_variables, shell_quote(setting.home + "/.bashrc"));
-  if (!setting.sudo_directory.empty())
-    text += fmt::format("[[ $PATH == *:{0}* ]] || PATH+=:{0}\n", shell_quote(setting.sudo_directory));
   for (const auto& [name, value] : setting.own_variables)
     if (is_shell_name(name))
       text += fmt::format("\\builtin export {}={}\n", name, shell_quote(value));
+  text += fmt::format("[[ $PATH == *:{0}* ]] || PATH+=:{0}\n", shell_quote(setting.stand_ins));
   if (setting.hides_gpus)
     text += "\\builtin unset CUDA_VISIBLE_DEVICES\n";
   return text + fmt::format(after_variables, shell_quote(setting.workdir), report::script_started);
@@ -137,7 +116,7 @@ environment all_variables(const shell_setting& setting, const std::string& path)
   auto variables = own_environment();
   variables["HOME"] = setting.home;
   variables["PWD"] = setting.workdir;
-  variables["PATH"] = setting.sudo_directory.empty() ? path : path + ':' + setting.sudo_directory;
+  variables["PATH"] = path + ':' + setting.stand_ins;
   for (const auto& [name, value] : setting.own_variables)
     variables[name] = value;
   if (setting.hides_gpus)
@@ -153,17 +132,15 @@ void tell(char news) {
 result<void> run_script(const worker_order& order) {
   ALOFT_LET(own_variables, step_variables(order));
   const auto home = order.here.home();
-  shell_setting setting{home, home + "/sky_workdir", std::move(own_variables), {}, order.work.is_setup};
+  ALOFT_LET(stand_ins, provide_stand_ins(order.here));
+  const shell_setting setting{home, home + "/sky_workdir", std::move(own_variables), stand_ins,
+                              order.work.is_setup};
   ALOFT_TRY(os::make_directories(setting.workdir, 0777));
   if (::chdir(setting.workdir.c_str()) != 0)
     return os::fail_with_errno("enter", setting.workdir);
 
   const char* inherited_path = ::getenv("PATH");
   const std::string path{inherited_path != nullptr ? inherited_path : default_path};
-  if (::geteuid() == 0 && !find_program("sudo", path)) {
-    ALOFT_LET(directory, provide_sudo(order.here));
-    setting.sudo_directory = directory;
-  }
   const auto variables = all_variables(setting, path);
   const auto bash = find_program("bash", path);
   const bool interactive = bash && order.is_first_try;
