@@ -20,6 +20,8 @@ ALOFT_FIELDS(endpoint, port, address, reason)
 /// `HOST:PORT`, with brackets around an IPv6 address.
 std::string host_and_port(std::string_view host, int port);
 
+std::vector<int> each_port(const std::vector<port_range>& ports);
+
 /// Each port, at one host.
 std::vector<endpoint> endpoints_at(std::string_view host, const std::vector<port_range>& ports);
 

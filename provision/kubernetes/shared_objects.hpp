@@ -19,7 +19,7 @@ public:
   awaitable<result<std::vector<aloft::api::endpoint>>> endpoints(endpoint_query query);
 
 private:
-  [[maybe_unused]] api& server_;
+  api& server_;
   std::string owner_;
 };
 
