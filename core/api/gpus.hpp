@@ -31,8 +31,10 @@ struct gpu_node {
   std::optional<std::string> reason;
   std::string resource;
   std::vector<gpu_share> others;
+  /// Of TPUs, such as `2x4`.
+  std::optional<std::string> topology;
 };
-ALOFT_FIELDS(gpu_node, context, name, accelerator, total, allocated, free, reason, resource, others)
+ALOFT_FIELDS(gpu_node, context, name, accelerator, total, allocated, free, reason, resource, others, topology)
 
 /// An account or context that could not be asked.
 struct silent_context {

@@ -1,1 +1,1 @@
-aloft_library(listing USES aloft_api aloft_cluster)
+aloft_library(listing USES aloft_api aloft_cluster PRIVATE ${XXHASH})

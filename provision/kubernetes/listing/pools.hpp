@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "provision/kubernetes/listing/summaries.hpp"
 
@@ -16,6 +17,9 @@ constexpr auto accelerator_label_keys =
 constexpr auto nvidia_resource = "nvidia.com/gpu";
 constexpr auto amd_resource = "amd.com/gpu";
 constexpr auto tpu_resource = "google.com/tpu";
+constexpr auto mig_resource_prefix = "nvidia.com/mig-";
+
+constexpr auto tpu_topology_label = "cloud.google.com/gke-tpu-topology";
 
 /// One node's accelerators under one resource key.
 struct accelerator_pool {
@@ -35,8 +39,14 @@ struct accelerator_pool {
   bool is_named(std::string_view wanted) const;
 };
 
-/// Whole devices first.
+/// Whole devices first. None is empty.
 std::vector<accelerator_pool> pools_of(const node_summary& node, const accelerator_keys& keys);
+
+/// The accelerators that a node's labels name, with a total of 0, for a node that has no pool.
+std::optional<accelerator_pool> absent_pool_of(const node_summary& node, const accelerator_keys& keys);
+
+/// Whether those two look at this label.
+bool describes_accelerators(std::string_view label_key);
 
 /// What a task's name for TPUs means on GKE.
 struct tpu_request {
@@ -47,7 +57,8 @@ struct tpu_request {
   std::string topology;
 };
 
-/// `tpu-v6e-8` with a count of 1, or `tpu-v6e-slice` with a count of 8.
+/// `tpu-v6e-8` with a count of 1, or `tpu-v6e-slice` with a count of 8. The names of v4 and v5p count cores,
+/// of which a chip has two: `tpu-v5p-8` is 4 chips. So is `tpu-v5p-4`, which only SkyPilot knows.
 tpu_request tpu_request_for(std::string_view name, int count);
 
 } // namespace aloft::kubernetes

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 /// The little that is kept of each node and pod of a listing.
@@ -37,7 +38,7 @@ struct node_summary {
 
 /// The accelerators that a pod holds, by the scheduler's rule.
 struct pod_holding {
-  /// Tells it from all other pods.
+  /// Tells it from all other pods: `namespace/name/uid`.
   std::string id;
   std::string node;
   /// By resource key. Empty if it is finished, unbound or yields to any work.
