@@ -222,6 +222,18 @@ paths:
             application/x-ndjson:
               schema: {$ref: "#/components/schemas/LogEvent"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/clusters/{name}/endpoints:
+    parameters:
+      - $ref: "#/components/parameters/LiveClusterName"
+    get:
+      summary: Say where a cluster's open ports are reached
+      responses:
+        "200":
+          description: By port.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Endpoint"}}
+        default: {$ref: "#/components/responses/Error"}
 components:
   parameters:
     AllUsers:
@@ -236,6 +248,7 @@ components:
       required: true
       description: The live cluster of that name, or else the last one that had it.
       schema: {type: string}
+    LiveClusterName: {name: name, in: path, required: true, schema: {type: string}}
     ClusterId:
       name: cluster_id
       in: query
@@ -347,6 +360,13 @@ components:
         workspace: {type: string}
         launched_at: {$ref: "#/components/schemas/Time"}
         head_address: {$ref: "#/components/schemas/MaybeText"}
+    Endpoint:
+      type: object
+      required: [port, address, reason]
+      properties:
+        port: {type: integer}
+        address: {$ref: "#/components/schemas/MaybeText", description: "HOST:PORT, or a URL."}
+        reason: {$ref: "#/components/schemas/MaybeText", description: Why it has no address yet.}
     Job:
       type: object
       required: [id, name, state, reason, exit_code, submitted_at, started_at, ended_at, cluster, user, resources]

@@ -107,13 +107,15 @@ def test_every_operation_answers_as_described(api):
     assert api("POST", "/v1/uploads/missing", ["0" * 32]) == ["0" * 32]
     api("POST", "/v1/uploads", b"", status=204)
 
-    task = submission("envs: {WHO: }\nsetup: echo ready\nrun: echo hello $WHO", envs={"WHO": "API"})
+    text = "resources: {ports: 80}\nenvs: {WHO: }\nsetup: echo ready\nrun: echo hello $WHO"
+    task = submission(text, envs={"WHO": "API"})
     assert api("POST", "/v1/plans", task)["candidates"][0]["infra"] == "local"
     assert api("PUT", "/v1/requests/request-1", task)["jobs"] == [1]
     assert api("GET", "/v1/requests/request-1?follow=true")[-1]["state"] == "succeeded"
     assert api("GET", "/v1/requests/request-1")["ended_at"]
     assert [request["id"] for request in api("GET", "/v1/requests?limit=5&all_users=true")] == ["request-1"]
     assert [cluster["state"] for cluster in api("GET", "/v1/clusters?name=a*&refresh=true")] == ["up"]
+    assert [one["address"] for one in api("GET", "/v1/clusters/a/endpoints")] == ["127.0.0.1:80"]
 
     def output(query):
         lines = api("GET", f"/v1/clusters/a/jobs/1/logs?{query}")
