@@ -45,28 +45,48 @@ private:
   bool was_warned_ = false;
 };
 
+/// The channels' own processes, their programs, and all that those have detached.
+class draining_channels {
+public:
+  draining_channels(const node& here, std::chrono::seconds grace)
+      : strays_{here.channels()}, kill_at_{clock::now() + grace} {
+    // An interactive shell ignores SIGTERM.
+    is_gone_ = !os::exists(here.channels()) || !strays_.signal(SIGTERM) || !strays_.signal(SIGHUP);
+  }
+
+  /// Does what is due.
+  bool is_gone() {
+    is_gone_ = is_gone_ || !strays_.signal(clock::now() >= kill_at_ ? SIGKILL : 0);
+    return is_gone_;
+  }
+
+private:
+  strays strays_;
+  clock::time_point kill_at_;
+  bool is_gone_ = false;
+};
+
 } // namespace
 
 result<void> drain(const node& here, std::chrono::seconds grace) {
   // Where even an empty file cannot be made, no step can be claimed either.
   (void)os::open_file(here.drained(), O_WRONLY | O_CREAT);
-  if (!os::exists(here.steps()))
-    return {};
-  ALOFT_LET(names, os::list_directory(here.steps()));
+  draining_channels channels{here, grace};
+  ALOFT_LET(names, os::exists(here.steps()) ? os::list_directory(here.steps()) : std::vector<std::string>{});
   std::vector<draining_step> left;
   for (const auto& name : names)
     if (auto step = step_directory::named(here, name))
       left.emplace_back(std::move(*step), grace);
-  for (int round = 1; !left.empty(); ++round) {
+  for (int round = 1;; ++round) {
     std::vector<draining_step> alive;
     for (auto& step : left)
       if (!step.is_gone())
         alive.push_back(std::move(step));
     left = std::move(alive);
-    if (!left.empty())
-      ::usleep(backoff(round, 1ms, 25ms).count());
+    if (channels.is_gone() && left.empty())
+      return {};
+    ::usleep(backoff(round, 1ms, 25ms).count());
   }
-  return {};
 }
 
 } // namespace aloft::agent

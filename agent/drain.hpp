@@ -6,8 +6,8 @@
 
 namespace aloft::agent {
 
-/// Lets no step start ever again, sends SIGTERM to all that steps have running or have left, and SIGKILL
-/// after `grace`. Returns as soon as nothing is left.
+/// Lets no step or channel start ever again, sends SIGTERM to all that they have running or have left, and
+/// SIGKILL after `grace`. Returns as soon as nothing is left.
 result<void> drain(const node& here, std::chrono::seconds grace);
 
 } // namespace aloft::agent

@@ -50,6 +50,9 @@ std::optional<result<void>> dispatch(const std::vector<std::string>& words) {
   if ((!grace && !is("serve", 1) && !is("channel", 1) && !is("meet", 1) && !is("supervise", 2)) ||
       words[1].empty())
     return std::nullopt;
+  // Opening the node would bring back the directory of one that has just been deleted.
+  if (is("channel", 1) && !os::is_directory(words[1]))
+    return fail(ec::not_found, "the node has been deleted");
   ALOFT_LET(here, node::open(words[1]));
   // So that no directory is kept busy for as long as a job runs.
   if (::chdir("/") != 0)

@@ -18,6 +18,8 @@ struct node {
   std::string steps() const { return root + "/steps"; }
   /// Once this file exists, no step starts.
   std::string drained() const { return root + "/drained"; }
+  /// Exists once a channel has been opened. Its path marks the processes of all channels.
+  std::string channels() const { return root + "/channels"; }
 
   /// $HOME if that can be written, else a directory of our own.
   std::string home() const;

@@ -73,8 +73,9 @@ result<void> client::exchange(const http::request& message, const http::sink& bo
   ALOFT_TRY(connect());
   http::reply_parser reply;
   std::string error;
+  const auto is_granted = [&] { return message.upgrade.empty() ? reply.status() / 100 == 2 : reply.status() == 101; };
   const auto on_body = [&](std::string_view bytes) -> result<void> {
-    if (reply.status() / 100 == 2)
+    if (is_granted())
       return body(bytes);
     error += bytes;
     return {};
@@ -99,7 +100,7 @@ result<void> client::exchange(const http::request& message, const http::sink& bo
     socket_ = {};
   ALOFT_TRY(outcome);
   status_ = reply.status();
-  return status_ / 100 == 2 ? result<void>{} : fail(refusal(status_, error));
+  return is_granted() ? result<void>{} : fail(refusal(status_, error));
 }
 
 result<void> client::persist(const std::function<result<void>()>& attempt) {
@@ -186,6 +187,12 @@ result<void> client::stream(const std::function<std::string()>& target,
     status_ = 0;
     return fail(ec::outcome_unknown, "the daemon ended the stream early");
   });
+}
+
+result<client::upgraded> client::upgrade(std::string target, std::string_view protocol) {
+  ALOFT_LET(received, call({.method = "POST", .target = std::move(target), .upgrade = protocol}));
+  received.shrink_to_fit();
+  return upgraded{std::move(socket_), std::move(received)};
 }
 
 result<api::request> client::submit(const request_id& id, const api::submission& what) {

@@ -45,6 +45,14 @@ public:
   result<void> stream(const std::function<std::string()>& target,
                       const std::function<result<bool>(std::string_view)>& on_line);
 
+  struct upgraded {
+    os::descriptor socket;
+    /// What followed the reply.
+    std::string received;
+  };
+  /// Has the connection switch to `protocol`, and hands it over. The next call makes a new one.
+  result<upgraded> upgrade(std::string target, std::string_view protocol);
+
   /// Returns once the request is stored.
   result<api::request> submit(const request_id& id, const api::submission& what);
 

@@ -32,7 +32,9 @@ result<void> send_all(int socket, std::string_view bytes) {
 }
 
 result<void> send_request(int socket, const request& message) {
-  const auto head = fmt::format("{} {} HTTP/1.1\r\nHost: aloftd\r\n", message.method, message.target);
+  auto head = fmt::format("{} {} HTTP/1.1\r\nHost: aloftd\r\n", message.method, message.target);
+  if (!message.upgrade.empty())
+    head += fmt::format("Connection: Upgrade\r\nUpgrade: {}\r\n", message.upgrade);
   if (message.method == "GET")
     return send_all(socket, head + "\r\n");
   if (!message.upload)
@@ -139,6 +141,8 @@ bool reply_parser::take_header(std::string_view line) {
 }
 
 reply_parser::part reply_parser::first_part_of_body() const {
+  if (status_ == 101)
+    return part::content_until_close;
   if (status_ < 200)
     return part::status;
   if (chunked_)
@@ -154,7 +158,7 @@ result<void> exchange(int socket, const request& message, reply_parser& reply, c
   if (auto sent = send_request(socket, message); !sent && sent.error().code != ec::outcome_unknown)
     return sent;
   std::array<char, 64 * 1024> buffer;
-  while (!reply.is_complete()) {
+  while (!reply.is_complete() && !reply.has_switched()) {
     pollfd input{.fd = socket, .events = POLLIN};
     if (::poll(&input, 1, silence_ms) <= 0) {
       ALOFT_TRY(on_silence());

@@ -25,6 +25,8 @@ public:
 
   int status() const { return status_; }
   bool is_complete() const { return expects_ == part::nothing; }
+  /// Whether an upgrade has been granted. All that follows the head is content.
+  bool has_switched() const { return status_ == 101 && expects_ == part::content_until_close; }
   bool keeps_alive() const { return keeps_alive_; }
 
 private:
@@ -60,6 +62,8 @@ struct request {
   std::string json;
   /// Writes a body of any size, in place of `json`. It is called again if the request is repeated.
   std::function<result<void>(const sink&)> upload;
+  /// The protocol to switch to. If that is granted, the exchange ends with what has come of it by then.
+  std::string_view upgrade;
 };
 
 /// Sends `message` and reads the answer into `reply` and `body`. Calls `on_silence` several times a second

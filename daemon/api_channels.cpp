@@ -1,9 +1,161 @@
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
 #include "daemon/api.hpp"
+#include "daemon/channel_pump.hpp"
+#include "os/system.hpp"
 
 namespace aloft::daemon {
+namespace {
 
-api_reply open_channel(api_call&) {
-  co_return fail(ec::unsupported, "this version of aloft lacks this route");
+namespace channel = protocol::channel;
+
+/// Each costs a process on a node, and up to four of the daemon's descriptors.
+constexpr size_t most_channels_per_user = 512;
+constexpr duration greeting_timeout = 30s;
+/// A cluster changes whenever one of its jobs prints.
+constexpr duration pause_between_looks = 250ms;
+/// How long a watcher may outlast its channel.
+constexpr duration longest_wait = 5s;
+
+/// Counts as one of its user's channels while it lives.
+class seat {
+public:
+  explicit seat(std::uint32_t uid) : uid_{uid} { ++taken_[uid]; }
+  seat(const seat&) = delete;
+  ~seat() {
+    if (--taken_[uid_] == 0)
+      taken_.erase(uid_);
+  }
+
+  bool is_surplus() const { return taken_[uid_] > most_channels_per_user; }
+
+private:
+  static inline std::map<std::uint32_t, size_t> taken_;
+  std::uint32_t uid_;
+};
+
+failure taken_down(const api::cluster& view) {
+  return {ec::conflict, fmt::format("cluster {} has been taken down", quote(view.name))};
+}
+
+result<std::string> node_of(const actors::cluster_summary& cluster, size_t rank) {
+  const auto& view = cluster.view;
+  if (view.state == cluster_state::terminating)
+    return fail(taken_down(view));
+  if (const auto count = static_cast<size_t>(view.num_nodes); rank >= count)
+    return fail(ec::invalid, fmt::format("cluster {} has no node {}", quote(view.name), rank),
+                fmt::format("it has {}, and ranks start at 0", counted(count, "node")));
+  if (rank < cluster.nodes.size() && !cluster.nodes[rank].empty())
+    return cluster.nodes[rank];
+  return fail(ec::conflict,
+              fmt::format("node {} of cluster {} is not up; the cluster is {}{}", rank, quote(view.name),
+                          name_of(view.state), view.reason ? ": " + *view.reason : ""),
+              view.state == cluster_state::provisioning
+                  ? "wait until `aloftctl status` shows it as up"
+                  : fmt::format("`aloftctl launch -c {}` replaces missing nodes", view.name));
+}
+
+/// Fails once the cluster is being deleted or has lost the node. If the actors do not answer, it passes.
+awaitable<result<void>> check_still_there(services& daemon, actors::summary_ptr cluster, size_t rank) {
+  const auto live = co_await find_live_cluster(daemon, cluster->view.name);
+  if (!live)
+    co_return result<void>{};
+  if (!*live || (*live)->id != cluster->id)
+    co_return fail(taken_down(cluster->view));
+  ALOFT_CO_LET(node, node_of(**live, rank));
+  if (node != cluster->nodes.at(rank))
+    co_return fail(ec::conflict,
+                   fmt::format("node {} of cluster {} has been replaced", rank, quote(cluster->view.name)));
+  co_return result<void>{};
+}
+
+/// Closes the channel when its node goes, or if its agent stays silent.
+awaitable<void> watch_over(services& daemon, actors::summary_ptr cluster, size_t rank,
+                           std::weak_ptr<channel_pump> watched) {
+  bulletin::subscription changes{daemon.changes, cluster->id};
+  const auto greeting_deadline = os::now() + greeting_timeout;
+  for (bool has_changed = true; !watched.expired(); has_changed = co_await changes.next(longest_wait)) {
+    auto verdict = has_changed ? co_await check_still_there(daemon, cluster, rank) : result<void>{};
+    if (const auto pump = watched.lock()) {
+      if (verdict && !pump->is_greeted() && os::now() >= greeting_deadline)
+        verdict = fail(ec::failed, fmt::format("the agent on {} did not answer within {} s",
+                                               quote(cluster->nodes.at(rank)), greeting_timeout / 1s));
+      if (!verdict)
+        co_return pump->close(verdict.error());
+    }
+    co_await io::sleep_for(pause_between_looks);
+  }
+}
+
+awaitable<result<std::shared_ptr<channel_pump>>> reach_agent(services& daemon, actors::summary_ptr cluster,
+                                                             size_t rank) {
+  const auto& node = cluster->nodes.at(rank);
+  auto& host = daemon.providers.of(cluster->offer.account);
+  const auto layout = host.layout(node);
+  ALOFT_CO_LET(stream, co_await host.execute(node, {layout.program(), "channel", layout.root}));
+  auto pump = std::make_shared<channel_pump>(std::move(stream), node);
+  daemon.loop.spawn(watch_over(daemon, cluster, rank, pump));
+  if (const auto greeted = co_await pump->await_greeting(); !greeted) {
+    pump->close(greeted.error());
+    co_return fail(greeted.error());
+  }
+  co_return pump;
+}
+
+/// What has become of the cluster says more than how a link ended.
+awaitable<failure> explain(services& daemon, actors::summary_ptr cluster, size_t rank, failure why) {
+  co_return (co_await check_still_there(daemon, cluster, rank)).error_or(std::move(why));
+}
+
+result<void> check_request(const api_call& call, const actors::cluster_summary& cluster) {
+  if (cluster.offer.runs_as_daemon && !call.by.has_daemon_rights)
+    return fail(ec::forbidden,
+                fmt::format("the nodes of cluster {} have the daemon's own rights", quote(cluster.view.name)),
+                "only root and the daemon's user can enter them");
+  if (call.daemon.held)
+    return fail(ec::held, "the daemon is held, because its state was copied or restored",
+                "make sure that no other daemon uses the original, then run `aloftctl daemon resume`");
+  if (const auto& asked = call.http.request().upgrade; asked != channel::upgrade_name)
+    return fail(ec::invalid,
+                fmt::format("this route needs the header `Upgrade: {}`{}", channel::upgrade_name,
+                            asked.empty() ? "" : ", not " + quote(asked)),
+                "use an aloftctl of the daemon's version; `aloftctl daemon status` shows it");
+  return {};
+}
+
+} // namespace
+
+api_reply open_channel(api_call& call) {
+  auto& daemon = call.daemon;
+  ALOFT_CO_LET(asked_rank, call.number("rank"));
+  const auto rank = asked_rank.value_or(0);
+  ALOFT_CO_LET(cluster, co_await find_own_cluster(call));
+  ALOFT_CO_TRY(check_request(call, *cluster));
+  ALOFT_CO_TRY(node_of(*cluster, rank));
+  const seat own{call.by.who.uid};
+  if (own.is_surplus())
+    co_return fail(ec::unavailable,
+                   fmt::format("you have {} terminals and tunnelled connections open", most_channels_per_user),
+                   "close some");
+
+  const auto reached = co_await reach_agent(daemon, cluster, rank);
+  if (!reached)
+    co_return fail(co_await explain(daemon, cluster, rank, reached.error()));
+  const auto& pump = *reached;
+  const auto hang_up = [weak = std::weak_ptr{pump}] {
+    if (const auto alive = weak.lock())
+      alive->close({ec::failed, "the client has gone"});
+  };
+  const auto client = co_await call.http.switch_protocols(hang_up);
+  if (!client) {
+    hang_up();
+    co_return fail(client.error());
+  }
+  daemon.loop.spawn(channel_pump::carry_to_agent(pump, *client));
+  auto ending = co_await pump->carry_to_client(**client);
+  const auto why = co_await explain(daemon, cluster, rank, std::move(ending));
+  co_return co_await (*client)->write(protocol::encode(channel::message{channel::fault{why.message, why.hint}}));
 }
 
 } // namespace aloft::daemon

@@ -80,6 +80,64 @@ result<void> parse_target(std::string_view target, http_request& request) {
   return {};
 }
 
+/// Appends what has come. Holds no buffer while it waits.
+awaitable<error_code> receive_from(unix_socket& socket, std::string& received) {
+  error_code error;
+  if (socket.available(error) == 0) {
+    received.shrink_to_fit();
+    // Unlike a wait, a read tries at once, so it cannot miss data that has just arrived.
+    char first = 0;
+    co_await socket.async_read_some(asio::buffer(&first, 1), asio::redirect_error(asio::use_awaitable, error));
+    if (!error)
+      received += first;
+  }
+  if (const auto more = error ? 0 : std::min(socket.available(error), largest_read_bytes); more > 0) {
+    const auto size = received.size();
+    received.resize(size + more);
+    received.resize(size + socket.read_some(asio::buffer(received) + size, error));
+  }
+  co_return error;
+}
+
+awaitable<result<void>> send_to(unix_socket& socket, std::string_view bytes) {
+  error_code error;
+  while (!bytes.empty() && !error)
+    bytes.remove_prefix(
+        co_await socket.async_write_some(asio::buffer(bytes), asio::redirect_error(asio::use_awaitable, error)));
+  if (error)
+    co_return fail(ec::failed, "the client has gone: " + error.message());
+  co_return result<void>{};
+}
+
+/// A connection that no longer speaks HTTP.
+class switched_connection final : public io::byte_stream {
+public:
+  switched_connection(std::shared_ptr<unix_socket> socket, std::string received)
+      : socket_{std::move(socket)}, received_{std::move(received)} {}
+
+  awaitable<result<std::string>> read() override {
+    // A client that never pauses would otherwise keep the I/O thread to itself.
+    co_await io::sleep_for(0s);
+    if (received_.empty())
+      if (const auto error = co_await receive_from(*socket_, received_); error && error != asio::error::eof)
+        co_return fail(ec::failed, "the client has gone: " + error.message());
+    co_return std::exchange(received_, {});
+  }
+
+  awaitable<result<void>> write(std::string_view bytes) override { return send_to(*socket_, bytes); }
+
+  void close() override {
+    error_code ignored;
+    socket_->close(ignored);
+  }
+
+  std::string diagnostics() const override { return {}; }
+
+private:
+  std::shared_ptr<unix_socket> socket_;
+  std::string received_;
+};
+
 class connection final : public exchange {
 public:
   connection(unix_socket socket, std::uint32_t peer_uid)
@@ -107,6 +165,8 @@ public:
     } else if (outcome && state_ == state::streaming) {
       outcome = co_await write("0\r\n\r\n");
     }
+    if (error_code ignored; state_ == state::switched)
+      socket_->close(ignored);
     co_return outcome&& can_go_on();
   }
 
@@ -139,10 +199,24 @@ public:
     co_return co_await write(lines);
   }
 
-private:
-  enum class state { unanswered, answered, streaming };
+  awaitable<result<std::shared_ptr<io::byte_stream>>> switch_protocols(
+      std::function<void()> on_hangup) override {
+    if (!parser_->is_done())
+      co_return fail(ec::invalid, "a request for an upgrade cannot have a body");
+    state_ = state::switched;
+    ALOFT_CO_TRY(co_await write(fmt::format(
+        "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: {}\r\n\r\n", request_.upgrade)));
+    socket_->async_wait(unix_socket::wait_error, [on_hangup = std::move(on_hangup)](error_code closed) {
+      if (!closed)
+        on_hangup();
+    });
+    co_return std::make_shared<switched_connection>(socket_, std::exchange(received_, {}));
+  }
 
-  bool can_go_on() const { return parser_->is_done() && parser_->keep_alive(); }
+private:
+  enum class state { unanswered, answered, streaming, switched };
+
+  bool can_go_on() const { return state_ != state::switched && parser_->is_done() && parser_->keep_alive(); }
 
   std::string head(int status, std::string_view framing) const {
     return fmt::format(
@@ -157,7 +231,7 @@ private:
     while (!parser_->is_header_done())
       ALOFT_CO_TRY(co_await parse_more());
     const auto& header = parser_->get();
-    request_ = {.method = std::string{header.method_string()}, .peer_uid = peer_uid_};
+    request_ = {.method = std::string{header.method_string()}, .peer_uid = peer_uid_, .upgrade = std::string{header[http::field::upgrade]}};
     expects_continue_ = equals_ignoring_case(header[http::field::expect], "100-continue");
     co_return parse_target(header.target(), request_);
   }
@@ -177,42 +251,18 @@ private:
     }
   }
 
-  /// Holds no buffer while it waits.
   awaitable<result<void>> receive() {
-    error_code error;
-    if (socket_->available(error) == 0) {
-      asio::steady_timer deadline{socket_->get_executor(), longest_silence};
-      deadline.async_wait([socket = socket_](error_code cancelled) {
-        if (!cancelled)
-          socket->close(cancelled);
-      });
-      received_.shrink_to_fit();
-      // Unlike a wait, a read tries at once, so it cannot miss data that has just arrived.
-      char first = 0;
-      co_await socket_->async_read_some(asio::buffer(&first, 1),
-                                        asio::redirect_error(asio::use_awaitable, error));
-      if (!error)
-        received_ += first;
-    }
-    if (const auto more = error ? 0 : std::min(socket_->available(error), largest_read_bytes); more > 0) {
-      const auto size = received_.size();
-      received_.resize(size + more);
-      received_.resize(size + socket_->read_some(asio::buffer(received_) + size, error));
-    }
-    if (error)
+    asio::steady_timer deadline{socket_->get_executor(), longest_silence};
+    deadline.async_wait([socket = socket_](error_code cancelled) {
+      if (!cancelled)
+        socket->close(cancelled);
+    });
+    if (const auto error = co_await receive_from(*socket_, received_))
       co_return fail(ec::invalid, "the request was cut short: " + error.message());
     co_return result<void>{};
   }
 
-  awaitable<result<void>> write(std::string_view bytes) {
-    error_code error;
-    while (!bytes.empty() && !error)
-      bytes.remove_prefix(co_await socket_->async_write_some(
-          asio::buffer(bytes), asio::redirect_error(asio::use_awaitable, error)));
-    if (error)
-      co_return fail(ec::failed, "the client has gone: " + error.message());
-    co_return result<void>{};
-  }
+  awaitable<result<void>> write(std::string_view bytes) { return send_to(*socket_, bytes); }
 
   /// Takes the body as it comes, so that its declared length reserves nothing.
   struct piecewise_body : http::string_body {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "io/byte_stream.hpp"
 #include "io/event_loop.hpp"
 #include "os/descriptor.hpp"
 
@@ -18,9 +19,11 @@ struct http_request {
   std::multimap<std::string, std::string> query;
   /// Who is at the other end of the socket, by the kernel's word.
   std::uint32_t peer_uid = 0;
+  /// The protocol that the client asks to switch to, if any.
+  std::string upgrade;
 };
 
-/// One request and its reply: either one `reply`, or any number of `stream`.
+/// One request and its reply: one `reply`, any number of `stream`, or one `switch_protocols`.
 class exchange {
 public:
   virtual ~exchange() = default;
@@ -34,6 +37,11 @@ public:
 
   /// Sends lines of JSON, and waits while the client does not read. Fails once the client has gone.
   virtual awaitable<result<void>> stream(std::string lines) = 0;
+
+  /// Grants the request's `upgrade`, and hands over the connection, which is closed when the handler returns.
+  /// `on_hangup` is told if the client leaves, even while nobody reads.
+  virtual awaitable<result<std::shared_ptr<io::byte_stream>>> switch_protocols(
+      std::function<void()> on_hangup) = 0;
 };
 
 /// A handler's failure becomes the reply, or cuts the stream if one has begun.

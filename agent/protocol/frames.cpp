@@ -5,6 +5,8 @@
 #include <boost/describe/members.hpp>
 #include <fmt/core.h>
 
+#include "agent/protocol/channel.hpp"
+
 namespace aloft::protocol {
 namespace {
 
@@ -134,6 +136,10 @@ std::string encode(const to_daemon& message) {
   return frame_of(message);
 }
 
+std::string encode(const channel::message& message) {
+  return frame_of(message);
+}
+
 template <class Message>
 result<std::optional<Message>> frame_reader<Message>::next() {
   decoder in{std::string_view{buffer_}.substr(taken_)};
@@ -155,5 +161,6 @@ result<std::optional<Message>> frame_reader<Message>::next() {
 
 template class frame_reader<to_agent>;
 template class frame_reader<to_daemon>;
+template class frame_reader<channel::message>;
 
 } // namespace aloft::protocol
