@@ -104,7 +104,8 @@ public:
       link.write_to(channel::input, streams_[channel::output].get());
     } else {
       link.read_from(channel::errors, streams_[channel::errors].get());
-      link.write_to(channel::input, streams_[channel::input].get(), [this] { streams_[channel::input] = {}; });
+      link.write_to(channel::input, streams_[channel::input].get(),
+                    [this] { streams_[channel::input] = {}; });
     }
   }
 
@@ -135,7 +136,8 @@ public:
   }
 
   std::optional<result<std::uint8_t>> outcome() const override {
-    const bool is_all_sent = link_.is_over(channel::output) && (is_on_terminal_ || link_.is_over(channel::errors));
+    const bool is_all_sent =
+        link_.is_over(channel::output) && (is_on_terminal_ || link_.is_over(channel::errors));
     return is_all_sent ? ending_ : std::nullopt;
   }
 

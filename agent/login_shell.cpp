@@ -5,9 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "agent/exec.hpp"
+#include "agent/shell.hpp"
 #include "core/base/text.hpp"
-#include "os/files.hpp"
 
 namespace aloft::agent {
 namespace {
@@ -37,56 +36,42 @@ fi
 )sh";
 
 /// Any other sh has read its profiles by the time it reads $ENV.
-std::string start_up_file(bool is_bash, const environment& variables) {
+std::string start_up_file(const shell_program& shell, const environment& variables) {
   const auto own = variables.find("ENV");
-  return fmt::format("exec 9<&-\n{}\n{}{}{}",
-                     own == variables.end() ? "unset ENV" : "ENV=" + shell_quote(own->second),
-                     is_bash ? before_bash_profile : "",
-                     fmt::format(restore_path, shell_quote(variables.at("PATH"))), is_bash ? bash_profile : "");
-}
-
-std::optional<std::string> find_program(std::string_view name, std::string_view path) {
-  for (const auto directory : split(path, ':'))
-    if (auto file = fmt::format("{}/{}", directory, name);
-        directory.starts_with('/') && ::access(file.c_str(), X_OK) == 0)
-      return file;
-  return std::nullopt;
-}
-
-result<environment> node_environment(const node& here) {
-  auto variables = own_environment();
-  variables["HOME"] = here.home();
-  variables.try_emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
-  return variables;
+  const auto opening = fmt::format("exec 9<&-\n{}\n",
+                                   own == variables.end() ? "unset ENV" : "ENV=" + shell_quote(own->second));
+  const auto path = fmt::format(restore_path, shell_quote(variables.at("PATH")));
+  if (!shell.is_bash())
+    return opening + path;
+  return fmt::format("{}{}{}{}{{ {} }} >/dev/null 2>&1\n", opening, before_bash_profile, path, bash_profile,
+                     conda_set_up());
 }
 
 /// Returns only if it fails.
 result<void> run_shell(const node& here, const protocol::channel::open_shell& order) {
   ALOFT_LET(variables, node_environment(here));
-  const auto home = here.home();
-  ALOFT_TRY(os::make_directories(home));
+  const auto& home = variables.at("HOME");
   if (::chdir(home.c_str()) != 0)
     return os::fail_with_errno("enter", home);
-  const auto bash = find_program("bash", variables.at("PATH"));
-  const auto shell = bash ? *bash : find_program("sh", variables.at("PATH")).value_or("/bin/sh");
-  const std::string name = bash ? "bash" : "sh";
+  const auto shell = find_shell();
   variables["PWD"] = home;
-  variables.try_emplace("SHELL", shell);
+  variables.try_emplace("SHELL", shell.path);
   if (order.terminal)
     variables["TERM"] = order.terminal->type;
   os::raise_open_file_limit();
 
   // These two read no start-up file, whose banners would spoil a stream of data.
   if (order.command)
-    return fail(exec(shell, {name, "-c", "--", *order.command}, variables));
+    return fail(exec(shell.path, {shell.name, "-c", "--", *order.command}, variables));
   if (!order.terminal)
-    return fail(exec(shell, {name}, variables));
+    return fail(exec(shell.path, {shell.name}, variables));
 
-  ALOFT_LET(script, memory_file(start_up_file(bash.has_value(), variables)));
+  ALOFT_LET(script, memory_file(start_up_file(shell, variables)));
   ::dup2(script.get(), start_up_number);
   ::fcntl(start_up_number, F_SETFD, 0);
   variables["ENV"] = fmt::format("/proc/self/fd/{}", start_up_number);
-  return fail(bash ? exec(shell, {"-bash", "--posix"}, variables) : exec(shell, {"-sh"}, variables));
+  return fail(shell.is_bash() ? exec(shell.path, {"-bash", "--posix"}, variables)
+                              : exec(shell.path, {"-sh"}, variables));
 }
 
 } // namespace

@@ -12,6 +12,7 @@
 #include "agent/stand_ins.hpp"
 #include "core/base/text.hpp"
 #include "os/files.hpp"
+#include "os/system.hpp"
 
 namespace aloft::agent {
 namespace {
@@ -27,28 +28,33 @@ constexpr size_t max_variable_bytes = 128 << 10;
 
 /// The shell starts with its streams on /dev/null, where its complaints about having no terminal go, and so
 /// do the banners of start-up files. `\builtin` escapes the aliases and functions that those define.
-/// `conda activate` needs a function, so where there is none yet, one gets it from the program when it is
-/// called.
 constexpr std::string_view before_variables = R"sh(
 if [[ -f {0} ]]; then . {0} 50>&- 51>&- 52>&-; fi
 \builtin set +euxvH +o history
+{1}
+\builtin unset HISTFILE
+)sh";
+
+/// `conda activate` needs a function, so where there is none yet, one gets it from the program when it is
+/// called.
+constexpr std::string_view conda_script = R"sh(
 if ! \builtin declare -F conda; then
   \builtin hash conda
-  for aloft_conda in "${{BASH_CMDS[conda]%/*}}/.." ~/miniconda3 /opt/conda; do
+  for aloft_conda in "${BASH_CMDS[conda]%/*}/.." ~/miniconda3 /opt/conda; do
     if [[ -f $aloft_conda/etc/profile.d/conda.sh ]]; then
       \builtin . "$aloft_conda/etc/profile.d/conda.sh"
       \builtin break
     fi
   done
 fi
-\builtin declare -F conda || function conda {{
+\builtin declare -F conda || function conda {
   \builtin local aloft_base
   aloft_base=$(\builtin command conda info --base) || \builtin return
   \builtin unset -f conda
   \builtin . "$aloft_base/etc/profile.d/conda.sh"
   conda "$@"
-}}
-\builtin unset HISTFILE aloft_conda
+}
+\builtin unset aloft_conda
 )sh";
 
 /// An interactive bash ignores SIGTERM unless it is trapped.
@@ -62,14 +68,6 @@ constexpr std::string_view after_variables = R"sh(
 /// Bash switches job control back on after its start-up files, and `kill 0` would then miss most of the
 /// script's processes. It shares the first line so that the others keep their numbers.
 constexpr std::string_view script_prefix = "set +m; ";
-
-std::optional<std::string> find_program(std::string_view name, std::string_view path) {
-  for (const auto directory : split(path, ':'))
-    if (auto file = fmt::format("{}/{}", directory, name);
-        directory.starts_with('/') && ::access(file.c_str(), X_OK) == 0)
-      return file;
-  return std::nullopt;
-}
 
 bool is_shell_name(std::string_view name) {
   return !is_digit(name.front()) &&
@@ -102,7 +100,7 @@ struct shell_setting {
 };
 
 std::string preamble_for(const shell_setting& setting) {
-  auto text = fmt::format(before_variables, shell_quote(setting.home + "/.bashrc"));
+  auto text = fmt::format(before_variables, shell_quote(setting.home + "/.bashrc"), conda_script);
   for (const auto& [name, value] : setting.own_variables)
     if (is_shell_name(name))
       text += fmt::format("\\builtin export {}={}\n", name, shell_quote(value));
@@ -112,11 +110,18 @@ std::string preamble_for(const shell_setting& setting) {
   return text + fmt::format(after_variables, shell_quote(setting.workdir), report::script_started);
 }
 
-environment all_variables(const shell_setting& setting, const std::string& path) {
+environment common_variables(const std::string& home, const std::string& stand_ins) {
   auto variables = own_environment();
-  variables["HOME"] = setting.home;
+  variables["HOME"] = home;
+  variables.try_emplace("PATH", default_path);
+  if (!stand_ins.empty())
+    variables["PATH"] += ':' + stand_ins;
+  return variables;
+}
+
+environment all_variables(const shell_setting& setting) {
+  auto variables = common_variables(setting.home, setting.stand_ins);
   variables["PWD"] = setting.workdir;
-  variables["PATH"] = path + ':' + setting.stand_ins;
   for (const auto& [name, value] : setting.own_variables)
     variables[name] = value;
   if (setting.hides_gpus)
@@ -139,11 +144,9 @@ result<void> run_script(const worker_order& order) {
   if (::chdir(setting.workdir.c_str()) != 0)
     return os::fail_with_errno("enter", setting.workdir);
 
-  const char* inherited_path = ::getenv("PATH");
-  const std::string path{inherited_path != nullptr ? inherited_path : default_path};
-  const auto variables = all_variables(setting, path);
-  const auto bash = find_program("bash", path);
-  const bool interactive = bash && order.is_first_try;
+  const auto variables = all_variables(setting);
+  const auto shell = find_shell();
+  const bool interactive = shell.is_bash() && order.is_first_try;
   const auto script = order.step.script();
   ALOFT_TRY(os::replace_file(script, std::string{interactive ? script_prefix : ""} + *order.work.script,
                              os::durability::cached));
@@ -155,14 +158,13 @@ result<void> run_script(const worker_order& order) {
                          {report_number, report_number},
                          {preamble.release(), preamble_number}});
     const auto rcfile = fmt::format("/proc/self/fd/{}", preamble_number);
-    return fail(exec(*bash, {"bash", "--noediting", "--rcfile", rcfile, "-i", script}, variables));
+    return fail(exec(shell.path, {"bash", "--noediting", "--rcfile", rcfile, "-i", script}, variables));
   }
-  const auto shell = bash ? *bash : find_program("sh", path).value_or("/bin/sh");
   arrange_descriptors(
       {{output_number, STDOUT_FILENO}, {output_number, STDERR_FILENO}, {report_number, report_number}});
   ::fcntl(report_number, F_SETFD, FD_CLOEXEC);
   tell(report::script_started);
-  return fail(exec(shell, {bash ? "bash" : "sh", script}, variables));
+  return fail(exec(shell.path, {shell.name, script}, variables));
 }
 
 result<void> work(const worker_order& order) {
@@ -181,6 +183,32 @@ result<void> work(const worker_order& order) {
 }
 
 } // namespace
+
+std::optional<std::string> find_program(std::string_view name, std::string_view path) {
+  for (const auto directory : split(path, ':'))
+    if (auto file = fmt::format("{}/{}", directory, name);
+        directory.starts_with('/') && ::access(file.c_str(), X_OK) == 0)
+      return file;
+  return std::nullopt;
+}
+
+shell_program find_shell() {
+  const auto path = os::environment_variable("PATH").value_or(std::string{default_path});
+  if (auto bash = find_program("bash", path))
+    return {"bash", std::move(*bash)};
+  return {"sh", find_program("sh", path).value_or("/bin/sh")};
+}
+
+result<environment> node_environment(const node& here) {
+  const auto home = here.home();
+  ALOFT_TRY(os::make_directories(home));
+  // A full disk is no reason to keep out somebody who has come to free it.
+  return common_variables(home, provide_stand_ins(here).value_or(""));
+}
+
+std::string_view conda_set_up() {
+  return conda_script;
+}
 
 void become_worker(const worker_order& order) {
   ::setsid();

@@ -1,9 +1,29 @@
 #pragma once
 
+#include "agent/exec.hpp"
 #include "agent/protocol/messages.hpp"
 #include "agent/step_directory.hpp"
 
 namespace aloft::agent {
+
+/// The file of that name in one of `path`'s directories.
+std::optional<std::string> find_program(std::string_view name, std::string_view path);
+
+struct shell_program {
+  std::string name;
+  std::string path;
+
+  bool is_bash() const { return name == "bash"; }
+};
+/// Bash, or else sh.
+shell_program find_shell();
+
+/// What every shell on the node starts with: the container's variables, with HOME, and with the stand-ins
+/// last on PATH.
+result<environment> node_environment(const node& here);
+
+/// Lines for bash that make `conda activate` work. What they print is of no use.
+std::string_view conda_set_up();
 
 /// What a worker writes to its report: one of these, and after `failed` the reason. If it ends without a
 /// word, it was killed, or a start-up file took the shell elsewhere.

@@ -72,8 +72,9 @@ result<node_address> node_address::from(const arguments& given) {
 }
 
 result<client::upgraded> open_channel(client& daemon, const node_address& node) {
-  return daemon.upgrade(fmt::format("/v1/clusters/{}/channels?rank={}", percent_encode(node.cluster), node.rank),
-                        channel::upgrade_name);
+  return daemon.upgrade(
+      fmt::format("/v1/clusters/{}/channels?rank={}", percent_encode(node.cluster), node.rank),
+      channel::upgrade_name);
 }
 
 result<int> converse(channel::relay& link, const conversation& how) {

@@ -69,7 +69,9 @@ result<int> converse_on_terminal(channel::relay& link) {
 }
 
 outcome ssh(const arguments& given) {
-  const auto node = check_ssh_usage(given).and_then([&] { return node_address::from(given); });
+  if (const auto usage = check_ssh_usage(given); !usage)
+    return usage_error(usage.error().message, usage.error().hint);
+  const auto node = node_address::from(given);
   if (!node)
     return usage_error(node.error().message, node.error().hint);
   ALOFT_LET(order, given.has("stdio") ? sshd_order(*given.value("key")) : shell_order(given));

@@ -73,7 +73,9 @@ result<void> client::exchange(const http::request& message, const http::sink& bo
   ALOFT_TRY(connect());
   http::reply_parser reply;
   std::string error;
-  const auto is_granted = [&] { return message.upgrade.empty() ? reply.status() / 100 == 2 : reply.status() == 101; };
+  const auto is_granted = [&] {
+    return message.upgrade.empty() ? reply.status() / 100 == 2 : reply.status() == 101;
+  };
   const auto on_body = [&](std::string_view bytes) -> result<void> {
     if (is_granted())
       return body(bytes);

@@ -105,7 +105,8 @@ awaitable<result<std::shared_ptr<channel_pump>>> reach_agent(services& daemon, a
 
 /// What has become of the cluster says more than how a link ended.
 awaitable<failure> explain(services& daemon, actors::summary_ptr cluster, size_t rank, failure why) {
-  co_return (co_await check_still_there(daemon, cluster, rank)).error_or(std::move(why));
+  const auto there = co_await check_still_there(daemon, cluster, rank);
+  co_return there ? why : there.error();
 }
 
 result<void> check_request(const api_call& call, const actors::cluster_summary& cluster) {
@@ -135,9 +136,10 @@ api_reply open_channel(api_call& call) {
   ALOFT_CO_TRY(node_of(*cluster, rank));
   const seat own{call.by.who.uid};
   if (own.is_surplus())
-    co_return fail(ec::unavailable,
-                   fmt::format("you have {} terminals and tunnelled connections open", most_channels_per_user),
-                   "close some");
+    co_return fail(
+        ec::unavailable,
+        fmt::format("you have {} terminals and tunnelled connections open", most_channels_per_user),
+        "close some");
 
   const auto reached = co_await reach_agent(daemon, cluster, rank);
   if (!reached)
@@ -155,7 +157,8 @@ api_reply open_channel(api_call& call) {
   daemon.loop.spawn(channel_pump::carry_to_agent(pump, *client));
   auto ending = co_await pump->carry_to_client(**client);
   const auto why = co_await explain(daemon, cluster, rank, std::move(ending));
-  co_return co_await (*client)->write(protocol::encode(channel::message{channel::fault{why.message, why.hint}}));
+  co_return co_await (*client)->write(
+      protocol::encode(channel::message{channel::fault{why.message, why.hint}}));
 }
 
 } // namespace aloft::daemon

@@ -87,7 +87,8 @@ awaitable<error_code> receive_from(unix_socket& socket, std::string& received) {
     received.shrink_to_fit();
     // Unlike a wait, a read tries at once, so it cannot miss data that has just arrived.
     char first = 0;
-    co_await socket.async_read_some(asio::buffer(&first, 1), asio::redirect_error(asio::use_awaitable, error));
+    co_await socket.async_read_some(asio::buffer(&first, 1),
+                                    asio::redirect_error(asio::use_awaitable, error));
     if (!error)
       received += first;
   }
@@ -102,8 +103,8 @@ awaitable<error_code> receive_from(unix_socket& socket, std::string& received) {
 awaitable<result<void>> send_to(unix_socket& socket, std::string_view bytes) {
   error_code error;
   while (!bytes.empty() && !error)
-    bytes.remove_prefix(
-        co_await socket.async_write_some(asio::buffer(bytes), asio::redirect_error(asio::use_awaitable, error)));
+    bytes.remove_prefix(co_await socket.async_write_some(asio::buffer(bytes),
+                                                         asio::redirect_error(asio::use_awaitable, error)));
   if (error)
     co_return fail(ec::failed, "the client has gone: " + error.message());
   co_return result<void>{};
@@ -231,7 +232,9 @@ private:
     while (!parser_->is_header_done())
       ALOFT_CO_TRY(co_await parse_more());
     const auto& header = parser_->get();
-    request_ = {.method = std::string{header.method_string()}, .peer_uid = peer_uid_, .upgrade = std::string{header[http::field::upgrade]}};
+    request_ = {.method = std::string{header.method_string()},
+                .peer_uid = peer_uid_,
+                .upgrade = std::string{header[http::field::upgrade]}};
     expects_continue_ = equals_ignoring_case(header[http::field::expect], "100-continue");
     co_return parse_target(header.target(), request_);
   }
