@@ -14,3 +14,4 @@ find_library(SYSTEMD systemd REQUIRED)
 # Archives: the agent is static, and each shared library adds to every start of aloftctl.
 find_library(XXHASH libxxhash.a REQUIRED)
 find_library(YAML_CPP libyaml-cpp.a REQUIRED)
+find_library(ZLIB libz.a REQUIRED)

@@ -36,6 +36,11 @@ struct gpu_node {
 };
 ALOFT_FIELDS(gpu_node, context, name, accelerator, total, allocated, free, reason, resource, others, topology)
 
+/// A node's own accelerators, and then its others.
+std::vector<gpu_share> shares_of(const gpu_node& node);
+/// The first that is added becomes the node's own.
+void add_share(gpu_node& node, gpu_share share);
+
 /// An account or context that could not be asked.
 struct silent_context {
   std::string context;

@@ -17,19 +17,6 @@ std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional{text};
 }
 
-/// The first share is the row's own, and the rest are its others.
-void add_share(api::gpu_node& row, api::gpu_share share) {
-  if (!row.resource.empty()) {
-    row.others.push_back(std::move(share));
-    return;
-  }
-  row.accelerator = std::move(share.accelerator);
-  row.resource = std::move(share.resource);
-  row.total = share.total;
-  row.allocated = share.allocated;
-  row.free = share.free;
-}
-
 } // namespace
 
 gpu_ledger::gpu_ledger(accelerator_keys keys) : keys_{std::move(keys)} {
@@ -129,7 +116,7 @@ std::vector<api::gpu_node> gpu_ledger::report(const std::optional<std::string>& 
     auto& row =
         rows.emplace_back(api::gpu_node{.name = std::string{name}, .reason = "the node is not listed"});
     for (const auto* sum : held)
-      add_share(row, {.resource = sum->resource, .allocated = sum->used.held});
+      api::add_share(row, {.resource = sum->resource, .allocated = sum->used.held});
   }
   if (!unpooled.empty())
     std::ranges::sort(rows, {}, &api::gpu_node::name);
@@ -163,7 +150,7 @@ api::gpu_node gpu_ledger::report_node(const entry& known, const std::vector<cons
     note(obstacle);
     note(pool.total == 0 ? fmt::format("no {} is allocatable; check its device plugin", pool.resource)
                          : pool.problem);
-    add_share(row, std::move(counts));
+    api::add_share(row, std::move(counts));
   };
 
   std::ranges::for_each(known.pools, add_pool);

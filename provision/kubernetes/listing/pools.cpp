@@ -102,23 +102,11 @@ void name_slices(const node_summary& node, accelerator_pool& pool) {
                              to_upper(profile));
 }
 
-/// The product of `2x2x4`.
-std::optional<std::int64_t> chips_in(std::string_view topology) {
-  std::int64_t chips = 1;
-  for (const auto side : split(topology, 'x')) {
-    const auto length = parse_number<std::uint16_t>(side);
-    if (length.value_or(0) == 0 || chips > std::numeric_limits<int>::max())
-      return std::nullopt;
-    chips *= *length;
-  }
-  return chips;
-}
-
 void add_topology(const node_summary& node, accelerator_pool& pool) {
   pool.topology = label_of(node, tpu_topology_label);
   if (pool.topology.empty())
     return;
-  const auto in_slice = chips_in(pool.topology);
+  const auto in_slice = tpu_chips_in(pool.topology);
   const auto on_host = parse_number<std::int64_t>(label_of(node, gke_count_label)).value_or(pool.total);
   if (!in_slice)
     pool.problem =
@@ -180,6 +168,17 @@ bool describes_accelerators(std::string_view label_key) {
              std::array{amd_product_label, gke_count_label, gke_partition_label, tpu_topology_label},
              is_it) ||
          (label_key.starts_with(mig_resource_prefix) && label_key.ends_with(".product"));
+}
+
+std::optional<std::int64_t> tpu_chips_in(std::string_view topology) {
+  std::int64_t chips = 1;
+  for (const auto side : split(topology, 'x')) {
+    const auto length = parse_number<std::uint16_t>(side);
+    if (length.value_or(0) == 0 || chips > std::numeric_limits<int>::max())
+      return std::nullopt;
+    chips *= *length;
+  }
+  return chips;
 }
 
 tpu_request tpu_request_for(std::string_view name, int count) {

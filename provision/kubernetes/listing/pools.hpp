@@ -48,6 +48,9 @@ std::optional<accelerator_pool> absent_pool_of(const node_summary& node, const a
 /// Whether those two look at this label.
 bool describes_accelerators(std::string_view label_key);
 
+/// 16 for `2x2x4`. Nothing if it is not a topology.
+std::optional<std::int64_t> tpu_chips_in(std::string_view topology);
+
 /// What a task's name for TPUs means on GKE.
 struct tpu_request {
   /// The value of `cloud.google.com/gke-tpu-accelerator`.
