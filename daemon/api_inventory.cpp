@@ -1,13 +1,155 @@
+#include <algorithm>
+#include <iterator>
+
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
 #include "daemon/api.hpp"
+#include "daemon/planner.hpp"
+#include "provision/inventory.hpp"
 
 namespace aloft::daemon {
+namespace {
 
-api_reply list_gpus(api_call&) {
-  co_return fail(ec::unsupported, "this version of aloft lacks this route");
+/// The accounts that a call is about.
+struct scope {
+  std::shared_ptr<const config> settings;
+  std::vector<account> accounts;
+  /// The providers that could not name theirs.
+  std::vector<api::silent_context> failures;
+};
+
+/// `wanted` is NAME or NAME/ACCOUNT; the name of a context may have slashes of its own.
+awaitable<result<std::vector<account>>> accounts_named(api_call& call, const config& settings,
+                                                       std::string wanted) {
+  const auto slash = wanted.find('/');
+  auto name = to_lower(wanted.substr(0, slash));
+  name = name == "k8s" ? "kubernetes" : name;
+  const auto only = slash == std::string::npos ? "" : wanted.substr(slash + 1);
+  const auto& kinds = call.daemon.providers.kinds();
+  const auto kind = std::ranges::find(kinds, name, &provider_kind::name);
+  if (kind == kinds.end())
+    co_return fail(no_such_provider(call.daemon, name));
+  ALOFT_CO_TRY(check_allowed(**kind, settings, call.by));
+  ALOFT_CO_LET(accounts, co_await (*kind)->accounts(settings));
+  if (!only.empty() && only != "*")
+    std::erase_if(accounts, [&](const account& one) { return one.name != only; });
+  if (accounts.empty())
+    co_return fail(ec::not_found,
+                   fmt::format("{} has no account or context {} that may be used", name, quote(only)),
+                   "a bare `aloftctl check` lists those that may");
+  co_return std::move(accounts);
 }
 
-api_reply list_sightings(api_call&) {
-  co_return fail(ec::unsupported, "this version of aloft lacks this route");
+/// With no `infra`, all that the user has set up and may use.
+awaitable<result<scope>> scope_of(api_call& call) {
+  ALOFT_CO_LET(settings, co_await call.daemon.loop.offload([&]() -> result<config> {
+    ALOFT_LET(own, read_config(call.daemon.home));
+    return load_config(own);
+  }));
+  scope found{std::make_shared<const config>(std::move(settings))};
+  if (const auto infra = call.parameter("infra").value_or(""); !infra.empty() && infra != "*") {
+    ALOFT_CO_LET(named, co_await accounts_named(call, *found.settings, infra));
+    found.accounts = std::move(named);
+    co_return found;
+  }
+  for (const auto& kind : call.daemon.providers.kinds()) {
+    if (!check_allowed(*kind, *found.settings, call.by))
+      continue;
+    if (const auto some = co_await kind->accounts(*found.settings))
+      found.accounts.insert(found.accounts.end(), some->begin(), some->end());
+    else if (some.error().code != ec::not_found)
+      found.failures.push_back(as_silent(std::string{kind->name()}, some.error()));
+  }
+  co_return found;
+}
+
+template <class Report>
+struct answers {
+  std::vector<result<Report>> each;
+  int pending = 0;
+  io::condition changed;
+};
+
+template <class Report>
+awaitable<void> keep_answer(awaitable<result<Report>> call, std::shared_ptr<answers<Report>> all,
+                            size_t position) {
+  const auto done = actors::on_completion([all] {
+    --all->pending;
+    all->changed.notify_all();
+  });
+  all->each[position] = co_await std::move(call);
+}
+
+template <class Item>
+void append(std::vector<Item>& all, std::vector<Item>& more) {
+  std::ranges::move(more, std::back_inserter(all));
+}
+
+void merge(api::gpu_report& all, api::gpu_report& more) {
+  append(all.nodes, more.nodes);
+  append(all.failures, more.failures);
+}
+
+void merge(api::sighting_report& all, api::sighting_report& more) {
+  append(all.clusters, more.clusters);
+  append(all.failures, more.failures);
+  append(all.notices, more.notices);
+}
+
+/// Asks the accounts side by side, so that a dead one delays no other.
+template <class Report, class Question>
+awaitable<Report> ask_all(services& daemon, const scope& asked, Question question) {
+  const auto all = std::make_shared<answers<Report>>();
+  all->each.resize(asked.accounts.size());
+  for (size_t i = 0; i < asked.accounts.size(); ++i) {
+    if (auto* surveyed = daemon.providers.of(asked.accounts[i]).survey()) {
+      all->each[i] = fail(ec::failed, "the call ended with an internal error");
+      ++all->pending;
+      daemon.loop.spawn(keep_answer<Report>(question(*surveyed), all, i));
+    }
+  }
+  while (all->pending > 0)
+    co_await all->changed.wait();
+  Report merged{.failures = asked.failures};
+  for (size_t i = 0; i < asked.accounts.size(); ++i) {
+    const auto& where = asked.accounts[i];
+    if (auto& answer = all->each[i])
+      merge(merged, *answer);
+    else
+      merged.failures.push_back(as_silent(where.name.empty() ? where.provider : where.name, answer.error()));
+  }
+  co_return merged;
+}
+
+} // namespace
+
+api_reply list_gpus(api_call& call) {
+  ALOFT_CO_LET(asked, co_await scope_of(call));
+  const auto report = co_await ask_all<api::gpu_report>(
+      call.daemon, asked, [&](inventory& one) { return one.accelerators(asked.settings); });
+  co_return co_await call.reply(report);
+}
+
+api_reply list_sightings(api_call& call) {
+  ALOFT_CO_LET(asked, co_await scope_of(call));
+  auto report = co_await ask_all<api::sighting_report>(call.daemon, asked,
+                                                       [](inventory& one) { return one.clusters(); });
+  ALOFT_CO_LET(known, co_await call.daemon.ask<std::vector<actors::summary_ptr>>([&](auto done) {
+    call.daemon.control->find_clusters({.by = call.by, .all_users = true}, done);
+  }));
+  std::map<std::string_view, const api::cluster*> by_id;
+  for (const auto& summary : known)
+    by_id[summary->id.text] = &summary->view;
+  for (auto& cluster : report.clusters)
+    if (const auto found = by_id.find(cluster.id); cluster.is_ours && found != by_id.end())
+      cluster.user = found->second->user;
+  // The daemon's credentials must not show a user more than `status` does.
+  if (!call.by.is_admin) {
+    std::erase_if(report.clusters, [](const api::sighting& one) { return !one.user; });
+    report.notices.emplace_back("only your own clusters are shown; an admin sees everyone's");
+  }
+  co_return co_await call.reply(report);
 }
 
 } // namespace aloft::daemon

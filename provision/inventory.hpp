@@ -1,16 +1,24 @@
 #pragma once
 
-#include "core/api/gpus.hpp"
+#include "core/api/sightings.hpp"
 #include "provision/provider.hpp"
 
 namespace aloft {
 
-/// What an account of fixed machines has, and who uses it. Its calls are as a provider's.
+/// What an account of fixed machines has, and who uses it. Its calls are as a provider's. Several accounts
+/// make one answer, so a call soon gives up on a server that is silent.
 class inventory {
 public:
   virtual ~inventory() = default;
 
-  virtual awaitable<result<std::vector<api::gpu_node>>> accelerators(const config& settings) = 0;
+  virtual awaitable<result<api::gpu_report>> accelerators(std::shared_ptr<const config> settings) = 0;
+
+  /// Every daemon's clusters, with no `user`.
+  virtual awaitable<result<api::sighting_report>> clusters() { co_return api::sighting_report{}; }
 };
+
+inline api::silent_context as_silent(std::string context, const failure& why) {
+  return {std::move(context), why.message, why.hint.empty() ? std::nullopt : std::optional{why.hint}};
+}
 
 } // namespace aloft

@@ -36,6 +36,11 @@ void for_each_field(Visitor visit) {
   boost::mp11::mp_for_each<fields>(visit);
 }
 
+/// A field whose key is a keyword of C++, such as `namespace`, is named with a final underscore.
+constexpr std::string_view key_of(std::string_view field) {
+  return field.ends_with('_') ? field.substr(0, field.size() - 1) : field;
+}
+
 /// Closes a list or an object whose every item was followed by a comma.
 inline void close(std::string& out, char bracket) {
   if (out.back() == ',')
@@ -87,7 +92,7 @@ void write(std::string& out, const T& value) {
       for (const auto& [key, item] : value)
         write_member(out, key, item);
     } else {
-      for_each_field<T>([&](auto field) { write_member(out, field.name, value.*field.pointer); });
+      for_each_field<T>([&](auto field) { write_member(out, key_of(field.name), value.*field.pointer); });
     }
     close(out, '}');
   }
@@ -200,7 +205,7 @@ private:
     } else {
       std::optional<bool> ok;
       for_each_field<T>([&](auto field) {
-        constexpr std::string_view name = decltype(field)::name;
+        constexpr std::string_view name = key_of(decltype(field)::name);
         if (member.key == name)
           ok = read(member.value, value.*field.pointer);
       });

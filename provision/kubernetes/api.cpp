@@ -206,11 +206,12 @@ awaitable<result<void>> api::for_each_page(std::string path,
   }
 }
 
-awaitable<result<http::reply_stream>> api::stream(std::string path, flow kind) {
+awaitable<result<http::reply_stream>> api::stream(std::string path, flow kind, duration head_timeout) {
   for (attempts made{.is_stream = true};;) {
     ALOFT_CO_LET(with, co_await authenticate());
     auto request = with->request("GET", path);
     request.compressed &= kind == flow::bulk;
+    request.timeout = head_timeout;
     auto body = http_->stream(std::move(request));
     auto reply = co_await body.head();
     if (!reply)

@@ -11,6 +11,12 @@
 
 namespace aloft::kubernetes {
 
+/// Whether it is a 403, and not a 401 or a credential plugin's failure, which a new login cures at any
+/// moment.
+inline bool is_missing_right(const failure& why) {
+  return why.code == ec::forbidden && why.extent != reach::account;
+}
+
 /// One context's API server, as seen from one namespace. Paths start with a slash and may have a query.
 ///
 /// A refusal carries the server's own message. `not_found` means that the API server itself said so, and
@@ -57,7 +63,8 @@ public:
   enum class flow : bool { live, bulk };
 
   /// A GET whose body is yet to come. A bulk one may be compressed.
-  awaitable<result<io::http::reply_stream>> stream(std::string path, flow kind = flow::live);
+  awaitable<result<io::http::reply_stream>> stream(std::string path, flow kind = flow::live,
+                                                   duration head_timeout = 30s);
 
   awaitable<result<io::http::websocket_reply>> upgrade(std::string path, std::string protocols);
 

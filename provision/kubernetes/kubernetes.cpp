@@ -19,22 +19,36 @@ public:
 
   awaitable<result<std::vector<account>>> accounts(const config& settings) override {
     ALOFT_CO_LET(known, co_await config_->current());
-    co_return allowed_accounts(*known, settings, config_->sources().files);
+    ALOFT_CO_LET(allowed, allowed_accounts(*known, settings, config_->sources().files));
+    for (auto& one : allowed)
+      one.fingerprint = known->server_fingerprint(one.name);
+    co_return std::move(allowed);
   }
 
   awaitable<result<offer_list>> offers(offer_query query) override {
     ALOFT_CO_LET(known, co_await config_->current());
-    co_return make_offers(*known, config_->sources().files, query);
+    ALOFT_CO_LET(found, make_offers(*known, config_->sources().files, query));
+    // A volume's account is bound to its server already.
+    if (!query.pinned_to)
+      for (auto& one : found.offers)
+        one.account.fingerprint = known->server_fingerprint(one.account.name);
+    co_return std::move(found);
   }
 
   std::unique_ptr<provider> open(const account& which) override {
-    return open_pods(context_, std::make_unique<api>(context_.loop, http_, config_, which));
+    auto server = std::make_shared<api>(context_.loop, http_, config_, which, context_.home + "/kubernetes");
+    auto& index = indexes_[{which.name, which.fingerprint}];
+    if (!index)
+      index = std::make_shared<live_index>(context_.loop, server);
+    return open_pods(context_, std::move(server), index);
   }
 
 private:
   provider_context context_;
   std::shared_ptr<io::http::client> http_;
   std::shared_ptr<kubeconfig_cache> config_;
+  /// By context and server. All of their namespaces share one.
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<live_index>> indexes_;
 };
 
 } // namespace

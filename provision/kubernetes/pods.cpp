@@ -7,6 +7,7 @@
 #include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
 #include "provision/kubernetes/claims.hpp"
+#include "provision/kubernetes/context_inventory.hpp"
 #include "provision/kubernetes/exec_stream.hpp"
 #include "provision/kubernetes/pod_planner.hpp"
 #include "provision/kubernetes/pod_watch.hpp"
@@ -40,11 +41,13 @@ struct batch {
 
 class pods final : public provider {
 public:
-  pods(const provider_context& context, std::unique_ptr<api> server)
+  pods(const provider_context& context, std::shared_ptr<api> server, std::shared_ptr<live_index> index)
       : loop_{context.loop},
         owner_{context.owner},
         server_{std::move(server)},
-        planner_{*server_, index_, owner_},
+        index_{std::move(index)},
+        inventory_{*server_, *index_, owner_},
+        planner_{*server_, *index_, owner_},
         shared_{*server_, owner_},
         claims_{*server_, owner_} {}
 
@@ -128,6 +131,7 @@ public:
     return shared_.endpoints(std::move(query));
   }
 
+  inventory* survey() override { return &inventory_; }
   volume_service* volumes() override { return &claims_; }
 
   awaitable<result<void>> watch(std::function<void(instance_news)> report) override {
@@ -217,8 +221,9 @@ private:
 
   io::event_loop& loop_;
   std::string owner_;
-  std::unique_ptr<api> server_;
-  live_index index_;
+  std::shared_ptr<api> server_;
+  std::shared_ptr<live_index> index_;
+  context_inventory inventory_;
   pod_planner planner_;
   shared_objects shared_;
   claims claims_;
@@ -227,8 +232,11 @@ private:
 
 } // namespace
 
-std::unique_ptr<provider> open_pods(const provider_context& context, std::unique_ptr<api> server) {
-  return std::make_unique<pods>(context, std::move(server));
+std::unique_ptr<provider> open_pods(const provider_context& context, std::shared_ptr<api> server,
+                                    std::shared_ptr<live_index> index) {
+  if (!index)
+    index = std::make_shared<live_index>(context.loop, server);
+  return std::make_unique<pods>(context, std::move(server), std::move(index));
 }
 
 } // namespace aloft::kubernetes

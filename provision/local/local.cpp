@@ -9,6 +9,7 @@
 #include "core/base/text.hpp"
 #include "core/cluster/accelerators.hpp"
 #include "io/subprocess.hpp"
+#include "provision/inventory.hpp"
 #include "provision/local/machine.hpp"
 #include "provision/local/node_directories.hpp"
 
@@ -56,12 +57,46 @@ std::unexpected<failure> not_ours(const std::string& name) {
               fmt::format("the local node {} belongs to another daemon or launch", quote(name)));
 }
 
+std::set<std::string> devices_of(const std::vector<node_record>& nodes) {
+  std::set<std::string> taken;
+  for (const auto& node : nodes)
+    taken.insert(node.devices.begin(), node.devices.end());
+  return taken;
+}
+
+api::gpu_report report_on(const std::vector<gpu>& gpus, const std::vector<node_record>& existing) {
+  const auto taken = devices_of(existing);
+  std::map<std::string, std::pair<int, int>> total_and_taken;
+  for (const auto& device : gpus) {
+    auto& counts = total_and_taken[accelerator_model(device.product)];
+    ++counts.first;
+    counts.second += taken.contains(device.index) ? 1 : 0;
+  }
+  api::gpu_report report;
+  constexpr auto resource = "nvidia.com/gpu";
+  for (const auto& [model, counts] : total_and_taken) {
+    const auto [total, held] = counts;
+    if (report.nodes.empty())
+      report.nodes.push_back({.name = "local",
+                              .accelerator = model,
+                              .total = total,
+                              .allocated = held,
+                              .free = total - held,
+                              .resource = resource});
+    else
+      report.nodes.front().others.push_back({.accelerator = model,
+                                             .resource = resource,
+                                             .total = total,
+                                             .allocated = held,
+                                             .free = total - held});
+  }
+  return report;
+}
+
 /// Gives each of `fresh` its GPUs, or none of them any.
 result<void> share_out(const std::vector<gpu>& gpus, const offer& wanted,
                        const std::vector<node_record>& existing, std::vector<node_record>& fresh) {
-  std::set<std::string> taken;
-  for (const auto& node : existing)
-    taken.insert(node.devices.begin(), node.devices.end());
+  const auto taken = devices_of(existing);
   size_t total = 0;
   std::vector<std::string> free;
   for (const auto& device : gpus) {
@@ -119,7 +154,7 @@ struct turns {
   io::semaphore draining{32};
 };
 
-class local_provider final : public provider {
+class local_provider final : public provider, public inventory {
 public:
   local_provider(const provider_context& context, std::shared_ptr<gpu_finder> gpus)
       : context_{context}, gpus_{std::move(gpus)}, nodes_{context.home + "/local"} {}
@@ -168,6 +203,14 @@ public:
     const auto erasing = co_await turn->erasing.acquire();
     ALOFT_CO_TRY(co_await context_.loop.offload([&] { return nodes_.remove_leftover(node_name); }));
     co_return deletion::complete;
+  }
+
+  inventory* survey() override { return this; }
+
+  awaitable<result<api::gpu_report>> accelerators(std::shared_ptr<const config> /*settings*/) override {
+    ALOFT_CO_LET(gpus, co_await gpus_->find());
+    ALOFT_CO_LET(existing, co_await context_.loop.offload([this] { return nodes_.read_all(); }));
+    co_return report_on(gpus, existing);
   }
 
   node_layout layout(const std::string& node_name) const override {
