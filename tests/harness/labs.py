@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,14 +19,15 @@ class UnavailableError(Exception):
 
 
 @contextmanager
-def running_lab(name: str) -> Iterator[Path]:
+def running_lab(name: str, *options: str) -> Iterator[Path]:
     """Starts a lab, and yields its directory."""
     if not (LABS / name).exists():
         raise UnavailableError(f"there is no {name} in {LABS}; set ALOFT_LAB")
     if os.geteuid() != 0:
         raise UnavailableError(f"{name} needs root")
     with tempfile.TemporaryDirectory(prefix="aloft-lab-", dir="/var/tmp") as directory:
-        if subprocess.run(["bash", LABS / name, "up", directory], stdout=subprocess.DEVNULL).returncode != 0:
+        started = subprocess.run(["bash", LABS / name, "up", directory, *options], stdout=subprocess.DEVNULL)
+        if started.returncode != 0:
             raise UnavailableError(f"{name} does not start here; its own message is on standard error")
         try:
             yield Path(directory)
@@ -50,6 +52,9 @@ class Kubernetes:
             self.command(*arguments), input=text, stdout=subprocess.PIPE, text=True, check=True
         ).stdout
 
+    def server(self) -> str:
+        return self.kubectl("config", "view", "--minify", "-o", "jsonpath={.clusters[0].cluster.server}")
+
     def connect(self, aloft: Aloft, **settings: Any) -> None:
         aloft.environment["KUBECONFIG"] = str(self.kubeconfig)
         aloft.configure(kubernetes={"default_image": self.image, **settings})
@@ -63,6 +68,10 @@ class Kubernetes:
         return pods
 
 
+def in_lab(lab: Path) -> Kubernetes:
+    return Kubernetes(lab / "kubeconfig", "localhost/workload:lab", str(lab / "bin" / "kubectl"), lab)
+
+
 @contextmanager
 def kubernetes() -> Iterator[Kubernetes]:
     if kubeconfig := os.environ.get("ALOFT_TEST_KUBECONFIG"):
@@ -74,4 +83,23 @@ def kubernetes() -> Iterator[Kubernetes]:
         )
         return
     with running_lab("kube-lab") as lab:
-        yield Kubernetes(lab / "kubeconfig", "localhost/workload:lab", str(lab / "bin" / "kubectl"), lab)
+        yield in_lab(lab)
+
+
+@contextmanager
+def control_plane() -> Iterator[Kubernetes]:
+    """A cluster of its own, with no kubelet."""
+    with running_lab("kube-lab", "--no-kubelet") as lab:
+        yield in_lab(lab)
+
+
+def fill(cluster: Kubernetes, nodes: int, pods: int) -> dict[str, dict[str, int]]:
+    """Adds GPU nodes and pods to a control plane, and returns each node's true `total` and `allocated`."""
+    assert cluster.lab is not None
+    subprocess.run(
+        [sys.executable, LABS / "kube-fill", cluster.lab, f"--nodes={nodes}", f"--pods={pods}"],
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
+    truth: dict[str, dict[str, int]] = json.loads((cluster.lab / "expected-gpus.json").read_text())
+    return truth

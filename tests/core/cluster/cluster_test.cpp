@@ -145,6 +145,23 @@ TEST_CASE("an empty listing counts only if it was begun well after the node was 
   CHECK(status_of(cluster.state).state == cluster_state::degraded);
 }
 
+TEST_CASE("an empty listing just after a create is asked for again") {
+  bench cluster{1};
+  const auto asks_again = [&] {
+    return std::ranges::any_of(cluster.effects, [](const effect& owed) {
+      const auto* sent = std::get_if<effects::to_provider>(&owed);
+      const auto* refresh = sent != nullptr ? std::get_if<effects::refresh>(&sent->call) : nullptr;
+      return refresh != nullptr && refresh->even_if_watched;
+    });
+  };
+  cluster.tell(events::created{{"c1-1"}, {{cluster.seen(0, instance_state::starting)}}});
+  cluster.tell(events::observed{two_gpus.account, {}, cluster.now});
+  cluster.now += 31s;
+  cluster.move_on();
+  CHECK(asks_again());
+  CHECK(status_of(cluster.state).state == cluster_state::provisioning);
+}
+
 TEST_CASE("a create that went unanswered counts as done until the settling time has passed") {
   bench cluster{1};
   const auto node = cluster.state.record.nodes.at(0).name;

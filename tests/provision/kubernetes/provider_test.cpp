@@ -64,6 +64,18 @@ TEST_CASE("a pod's own account is the context when no other is current") {
   CHECK(merged.users.at(context.user).token_file == root / "token");
 }
 
+TEST_CASE("a server's fingerprint follows its address and authority, and keeps its stored form") {
+  const auto fingerprint_of = [](kubeconfig::cluster entry) {
+    return kubeconfig{.clusters = {{"c", std::move(entry)}}, .contexts = {{"lab", {"c"}}}}.server_fingerprint(
+        "lab");
+  };
+  const auto first = fingerprint_of({"https://me:secret@a:6443", {"one"}});
+  CHECK(first == "a:6443#38fd0784ea722d1a");
+  CHECK(first == fingerprint_of({"https://me:secret@a:6443", {"one"}, "", "http://proxy"}));
+  CHECK(first != fingerprint_of({"https://me:secret@a:6443", {"two"}}));
+  CHECK(first != fingerprint_of({"https://me:secret@a:6443/other", {"one"}}));
+}
+
 std::string pod_json(std::string_view version, std::string_view status = "", std::string_view token = "tok",
                      std::string_view owner = "me") {
   return fmt::format(R"({{"metadata":{{"name":"n","uid":"u1","resourceVersion":"{}",)"
@@ -205,6 +217,35 @@ TEST_CASE_METHOD(scripted_cluster,
   const auto why = finish(pods().terminate("n")).error();
   CHECK(why.code == ec::forbidden);
   CHECK_THAT(why.message, Contains("absent-token"));
+}
+
+TEST_CASE_METHOD(scripted_cluster, "a token is renewed before it is sent, once it has expired") {
+  write_file(root / "login", R"(#!/bin/sh
+echo >>"$0.runs"
+printf '{"status": {"token": "t%d", "expirationTimestamp": "2001-01-01T00:00:00Z"}}' `wc -l <"$0.runs"`)",
+             0700);
+  set_user("{exec: {command: ./login}}");
+  for (const auto* token : {"Bearer t1", "Bearer t2"}) {
+    answer(200, list_json(""));
+    CHECK(finish(pods().list()));
+    CHECK(seen().back().header("Authorization") == token);
+  }
+}
+
+TEST_CASE_METHOD(scripted_cluster, "Cloudflare's 403 is retried, and the API server's own refusals are not") {
+  const auto [status, headers, body, requests, code] =
+      GENERATE(table<int, std::string, std::string, size_t, ec>({
+          {403, "Cf-Ray: 1\r\n", "<html>", 4, ec::unavailable},
+          {403, "Server: CloudFlare\r\n", "error code: 1020", 4, ec::unavailable},
+          {403, "Cf-Ray: 1\r\nAudit-Id: 2\r\n", status_json("Forbidden", "no"), 1, ec::forbidden},
+          {403, "", status_json("Forbidden", "no"), 1, ec::forbidden},
+          {401, "Cf-Ray: 1\r\n", status_json("Unauthorized", "no"), 1, ec::forbidden},
+      }));
+  for (int i = 0; i < 4; ++i)
+    answer(status, body, headers + "Retry-After: 0\r\n");
+  const bool is_exec = GENERATE(false, true);
+  CHECK((is_exec ? finish(pods().execute("n", {"sh"})).error() : finish(pods().list()).error()).code == code);
+  CHECK(seen().size() == requests);
 }
 
 TEST_CASE_METHOD(scripted_cluster, "a create outlasts throttling") {
