@@ -234,8 +234,52 @@ paths:
             application/json:
               schema: {type: array, items: {$ref: "#/components/schemas/Endpoint"}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/gpus:
+    get:
+      summary: Count the accelerators of each node
+      description: >-
+        The accounts are asked at once. A Kubernetes context is listed at the first call and then watched, so later
+        calls reach no API server.
+      parameters:
+        - $ref: "#/components/parameters/Infra"
+      responses:
+        "200":
+          description: The nodes that have accelerators, or pods that hold some.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [nodes, failures]
+                properties:
+                  nodes: {type: array, items: {$ref: "#/components/schemas/GpuNode"}}
+                  failures: {type: array, items: {$ref: "#/components/schemas/SilentContext"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sightings:
+    get:
+      summary: List every daemon's clusters, as their pods show them
+      description: A caller who is no admin sees only their own.
+      parameters:
+        - $ref: "#/components/parameters/Infra"
+      responses:
+        "200":
+          description: By context, then by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [clusters, failures, notices]
+                properties:
+                  clusters: {type: array, items: {$ref: "#/components/schemas/Sighting"}}
+                  failures: {type: array, items: {$ref: "#/components/schemas/SilentContext"}}
+                  notices: {type: array, items: {type: string}, description: "What was left out, and why."}
+        default: {$ref: "#/components/responses/Error"}
 components:
   parameters:
+    Infra:
+      name: infra
+      in: query
+      description: "`local`, `k8s` or `k8s/CONTEXT`. By default, all that are set up and allowed."
+      schema: {type: string}
     AllUsers:
       name: all_users
       in: query
@@ -367,6 +411,56 @@ components:
         port: {type: integer}
         address: {$ref: "#/components/schemas/MaybeText", description: "HOST:PORT, or a URL."}
         reason: {$ref: "#/components/schemas/MaybeText", description: Why it has no address yet.}
+    GpuNode:
+      type: object
+      description: A count that is unknown is null.
+      required: [context, name, accelerator, total, allocated, free, reason, resource, others, topology]
+      properties:
+        context: {$ref: "#/components/schemas/MaybeText"}
+        name: {type: string}
+        accelerator: {$ref: "#/components/schemas/MaybeText"}
+        total: {type: [integer, "null"]}
+        allocated: {type: [integer, "null"]}
+        free: {type: [integer, "null"]}
+        reason: {$ref: "#/components/schemas/MaybeText", description: "Why it is unavailable, or a count unknown."}
+        resource: {type: string, description: "The resource key, such as `nvidia.com/gpu`."}
+        topology: {$ref: "#/components/schemas/MaybeText", description: "Of TPUs, such as `2x4`."}
+        others:
+          type: array
+          description: The node's further kinds of accelerator, such as MIG slices.
+          items:
+            type: object
+            required: [accelerator, resource, total, allocated, free]
+            properties:
+              accelerator: {$ref: "#/components/schemas/MaybeText"}
+              resource: {type: string}
+              total: {type: [integer, "null"]}
+              allocated: {type: [integer, "null"]}
+              free: {type: [integer, "null"]}
+    SilentContext:
+      type: object
+      description: An account or context that could not be asked.
+      required: [context, message, hint]
+      properties:
+        context: {type: string}
+        message: {type: string}
+        hint: {$ref: "#/components/schemas/MaybeText"}
+    Sighting:
+      type: object
+      required: [name, state, reason, context, namespace, resources, pods, launched_at, owner, id, is_ours, user]
+      properties:
+        name: {type: string}
+        state: {enum: [provisioning, up, degraded, terminating], description: Judged by the pods that exist.}
+        reason: {$ref: "#/components/schemas/MaybeText"}
+        context: {type: string}
+        namespace: {type: string}
+        resources: {type: string}
+        pods: {type: array, items: {type: string}}
+        launched_at: {type: [string, "null"], format: date-time, description: When its oldest pod was created.}
+        owner: {type: string, description: The identity of the daemon that made it.}
+        id: {type: string, description: Its id in that daemon.}
+        is_ours: {type: boolean, description: Whether that is this daemon.}
+        user: {$ref: "#/components/schemas/MaybeText", description: Known if this daemon has a record of it.}
     Job:
       type: object
       required: [id, name, state, reason, exit_code, submitted_at, started_at, ended_at, cluster, user, resources]

@@ -116,6 +116,8 @@ def test_every_operation_answers_as_described(api):
     assert [request["id"] for request in api("GET", "/v1/requests?limit=5&all_users=true")] == ["request-1"]
     assert [cluster["state"] for cluster in api("GET", "/v1/clusters?name=a*&refresh=true")] == ["up"]
     assert [one["address"] for one in api("GET", "/v1/clusters/a/endpoints")] == ["127.0.0.1:80"]
+    assert api("GET", "/v1/gpus?infra=local") == {"nodes": [], "failures": []}
+    assert api("GET", "/v1/sightings")["clusters"] == []
 
     def output(query):
         lines = api("GET", f"/v1/clusters/a/jobs/1/logs?{query}")
