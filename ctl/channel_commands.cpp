@@ -21,8 +21,6 @@ constexpr size_t max_command_bytes = 128 << 10;
 constexpr size_t max_key_bytes = 16 << 10;
 
 result<void> check_ssh_usage(const arguments& given) {
-  if (given.has("tty") && given.has("no-tty"))
-    return fail(ec::invalid, "-T contradicts -t");
   if (given.has("stdio") != given.has("key"))
     return fail(ec::invalid, "--stdio and --key go together", "they are for an SSH config's ProxyCommand");
   if (given.has("stdio") && (given.words.size() > 1 || given.has("tty")))

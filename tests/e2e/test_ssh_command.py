@@ -237,7 +237,7 @@ def test_only_those_who_may_run_jobs_may_enter(idle, as_root):
 def test_mistakes(idle):
     secret = idle.write("key", "-----BEGIN OPENSSH PRIVATE KEY-----\n")
     for arguments, code, message in (
-        (("c", "-t", "-T"), 2, "-T contradicts -t"),
+        (("c", "-t", "-T"), 2, "--no-tty contradicts --tty"),
         (("c", "--node", "head"), 2, "--node takes a node's rank"),
         (("c", "ls", "-l"), 2, "put -- before that command"),
         (("c", "--stdio"), 2, "--stdio and --key go together"),
