@@ -234,6 +234,20 @@ paths:
             application/json:
               schema: {type: array, items: {$ref: "#/components/schemas/Endpoint"}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/clusters/{name}/channels:
+    parameters:
+      - $ref: "#/components/parameters/LiveClusterName"
+    post:
+      summary: Open a terminal, a command or a tunnelled connection on a node
+      description: >-
+        The request has no body. It is granted once the node's agent has answered, and the connection then carries the
+        frames of agent/protocol/channel.hpp, which docs/access.md describes. Closing it hangs up on the node.
+      parameters:
+        - {name: rank, in: query, description: Which node., schema: {type: integer, minimum: 0, default: 0}}
+        - {name: Upgrade, in: header, required: true, schema: {type: string, enum: [aloft-channel/1]}}
+      responses:
+        "101": {description: The channel is open.}
+        default: {$ref: "#/components/responses/Error"}
   /v1/gpus:
     get:
       summary: Count the accelerators of each node

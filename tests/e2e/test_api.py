@@ -47,7 +47,7 @@ class Api:
         client.connect(str(self.aloft.socket))
         return client
 
-    def __call__(self, method, target, body=None, status=200):
+    def __call__(self, method, target, body=None, status=200, headers=None):
         path, _, query = target.partition("?")
         template = next(one for one in SPEC["paths"] if re.fullmatch(re.sub(r"{\w+}", "[^/]+", one), path))
         item = strict(SPEC["paths"][template])
@@ -61,7 +61,8 @@ class Api:
 
         connection = http.client.HTTPConnection("aloft")
         with self.connect() as connection.sock:
-            connection.request(method, target, json.dumps(body) if isinstance(body, dict | list) else body)
+            content = json.dumps(body) if isinstance(body, dict | list) else body
+            connection.request(method, target, content, headers or {})
             reply = connection.getresponse()
             text = reply.read().decode()
         assert reply.status == status, text
@@ -116,6 +117,7 @@ def test_every_operation_answers_as_described(api):
     assert [request["id"] for request in api("GET", "/v1/requests?limit=5&all_users=true")] == ["request-1"]
     assert [cluster["state"] for cluster in api("GET", "/v1/clusters?name=a*&refresh=true")] == ["up"]
     assert [one["address"] for one in api("GET", "/v1/clusters/a/endpoints")] == ["127.0.0.1:80"]
+    api("POST", "/v1/clusters/a/channels?rank=0", status=101, headers={"Upgrade": "aloft-channel/1"})
     assert api("GET", "/v1/gpus?infra=local") == {"nodes": [], "failures": []}
     assert api("GET", "/v1/sightings")["clusters"] == []
 

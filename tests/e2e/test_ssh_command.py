@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -247,3 +248,51 @@ def test_mistakes(idle):
         (("c", "x" * 70000, "x" * 70000), 1, "longer than the 128 KiB"),
     ):
         assert message in idle.run("ssh", *arguments, code=code).stderr
+
+
+def test_a_node_with_no_bash_still_gives_a_login_shell(idle):
+    tools = idle.directory / "bin"
+    (tools / "sh").symlink_to("/bin/sh")
+    idle.environment["PATH"] = str(tools)
+    idle.start()
+    idle.environment["PATH"] += ":/usr/bin:/bin"
+    idle.run("launch", "-y", "-c", "train", "--infra", "local", "echo GREETING=hello > ~/.profile")
+    with Terminal(idle, "ssh", "train") as terminal:
+        assert terminal.ask("$0 $GREETING ${PATH%%:*}") == f"-sh hello {tools}"
+        terminal.type("\x04")
+        assert terminal.wait() == 0
+
+
+def test_the_route_checks_the_version_and_the_agent_answers_heartbeats(local):
+    local.launch("true")
+
+    def ask(protocol):
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect(str(local.aloft.socket))
+            client.sendall(b"POST /v1/clusters/train/channels HTTP/1.1\r\nUpgrade: %s\r\n\r\n" % protocol)
+            reply = client.makefile("rwb")
+        status, *_ = iter(reply.readline, b"\r\n")
+        return reply, int(status.split()[1])
+
+    reply, status = ask(b"aloft-channel/0")
+    with reply:
+        assert status == 400
+    channel, status = ask(b"aloft-channel/1")
+    with channel:
+        assert status == 101
+        heartbeat = b"\x01\0\0\0\x01"
+        channel.write(heartbeat)
+        channel.flush()
+        assert channel.read(len(heartbeat)) == heartbeat
+        channel.write(b"\x01\0\0\0\x63")
+        channel.flush()
+        assert b"a message is of the unknown kind 99" in channel.read()
+
+
+def test_a_pod_with_an_older_agent_gets_the_present_one(on_kubernetes):
+    aloft = on_kubernetes
+    replace = "cp /bin/false /.aloft/old && mv /.aloft/old /.aloft/agent"
+    aloft.run("launch", "-y", "-c", "train", "--infra", "k8s", replace)
+    aloft.stop()
+    aloft.start()
+    assert aloft.run("ssh", "train", "echo", "in").stdout == "in\n"
