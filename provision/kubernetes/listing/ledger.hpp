@@ -72,8 +72,8 @@ private:
 
   static digest digest_of(std::string_view name, std::string_view qualifier = {});
   void remove_shares(const digest& pod);
-  api::gpu_node report_node(const entry& known, const std::vector<const tally*>& held,
-                            const std::vector<toleration>& tolerations) const;
+  aloft::api::gpu_node report_node(const entry& known, const std::vector<const tally*>& held,
+                                   const std::vector<toleration>& tolerations) const;
 
   accelerator_keys keys_;
   std::map<std::string, entry> nodes_;
