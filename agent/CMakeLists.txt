@@ -1,7 +1,17 @@
 aloft_library(manifest FILES manifest/*.cpp manifest/*.hpp USES aloft_os PRIVATE ${XXHASH})
 aloft_library(protocol FILES protocol/*.cpp protocol/*.hpp USES aloft_manifest)
 
-aloft_library(agent USES aloft_protocol)
+# It is loaded into an image's sshd, so it may depend on nothing of this machine's.
+add_library(aloft-account MODULE preload/account.cpp)
+target_compile_options(aloft-account PRIVATE -Os -fno-exceptions -fno-sanitize=all -fno-stack-protector)
+target_link_options(aloft-account PRIVATE -nostdlib -s -fno-sanitize=all)
+aloft_library(preload FILES preload/embedded.cpp preload/*.hpp)
+add_dependencies(aloft_preload aloft-account)
+target_compile_definitions(aloft_preload PRIVATE ACCOUNT_LIBRARY="$<TARGET_FILE:aloft-account>")
+set_source_files_properties(preload/embedded.cpp PROPERTIES
+                            OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/libaloft-account.so)
+
+aloft_library(agent USES aloft_protocol PRIVATE aloft_preload)
 target_compile_options(aloft_agent PRIVATE $<$<NOT:$<BOOL:${ALOFT_SANITIZE}>>:-Os>)
 add_executable(aloft-agent main.cpp)
 target_link_libraries(aloft-agent PRIVATE aloft_agent)

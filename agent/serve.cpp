@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "agent/follower.hpp"
+#include "agent/peers.hpp"
 #include "agent/protocol/frames.hpp"
 #include "agent/supervisor.hpp"
 #include "agent/survey.hpp"
@@ -191,6 +192,7 @@ private:
   }
 
   void start(call& each) {
+    (void)point_ssh_at_peers(here_);
     if (const auto begun = start_step(here_, each.step, each.work); !begun)
       return give_up(each, "the node cannot start it: " + begun.error().message);
     follow(each);

@@ -8,6 +8,7 @@
 #include "ctl/commands.hpp"
 #include "ctl/console.hpp"
 #include "ctl/follow.hpp"
+#include "ctl/ssh_hosts.hpp"
 #include "ctl/table.hpp"
 #include "ctl/task_arguments.hpp"
 #include "os/system.hpp"
@@ -49,6 +50,21 @@ void print_clusters(const std::vector<api::cluster>& clusters, bool verbose, boo
                   verbose && each.price_usd_per_hour ? fmt::format("{:.2f}", *each.price_usd_per_hour) : "",
                   text_of(each.head_address), first_line(each.reason)});
   rows.print();
+}
+
+outcome show_all_clusters(const arguments& given, client& daemon, const std::string& target) {
+  const bool all_users = given.has("all-users");
+  ALOFT_LET(json, all_users ? daemon.call({"GET", target}) : list_and_mend_ssh_hosts(daemon, target));
+  if (given.wants_json()) {
+    print(json += '\n');
+    return done;
+  }
+  ALOFT_LET(clusters, client::decode<std::vector<api::cluster>>(json));
+  if (clusters.empty())
+    say("no clusters; `aloftctl launch` creates one");
+  else
+    print_clusters(clusters, given.has("verbose"), all_users);
+  return done;
 }
 
 outcome print_head_address(const cluster_selection& selection) {
@@ -120,11 +136,8 @@ outcome status(const arguments& given) {
                        "for example: aloftctl status --ip train");
   ALOFT_LET(daemon, client::locate());
   const auto target = clusters_target(given.has("all-users"), given.has("refresh"));
-  if (given.wants_json() && given.words.empty()) {
-    ALOFT_LET(json, daemon.call({"GET", target}));
-    print(json += '\n');
-    return done;
-  }
+  if (given.words.empty())
+    return show_all_clusters(given, daemon, target);
   ALOFT_LET(selection, select_clusters(daemon, target, given.words));
   if (given.has("ip"))
     return print_head_address(selection);
@@ -134,8 +147,6 @@ outcome status(const arguments& given) {
     print(to_json(selection.clusters) + '\n');
   else if (!selection.clusters.empty())
     print_clusters(selection.clusters, given.has("verbose"), given.has("all-users"));
-  else if (given.words.empty())
-    say("no clusters; `aloftctl launch` creates one");
   return done;
 }
 

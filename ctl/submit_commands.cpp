@@ -8,6 +8,7 @@
 #include "ctl/commands.hpp"
 #include "ctl/console.hpp"
 #include "ctl/follow.hpp"
+#include "ctl/ssh_hosts.hpp"
 #include "ctl/table.hpp"
 #include "ctl/task_arguments.hpp"
 #include "ctl/task_files.hpp"
@@ -152,6 +153,9 @@ result<task> load_locally(const arguments& given, const std::vector<std::string>
 outcome see_task_through(const arguments& given, client& daemon, const api::request& stored) {
   offer_way_back({stored});
   ALOFT_LET(request, follow_request(daemon, stored));
+  // A launch that failed may have left no cluster.
+  if (request.kind == request_kind::launch && !outcome_of(request))
+    (void)list_and_mend_ssh_hosts(daemon, clusters_target(false, false));
   ALOFT_TRY(outcome_of(request));
   say(describe(request));
   const auto job = request.jobs.empty() ? std::nullopt : std::optional{request.jobs.front()};
@@ -231,6 +235,9 @@ outcome run_task(const arguments& given, const std::vector<std::string>& entry_p
   }
 
   ALOFT_LET(request, submit(daemon, submission));
+  if (use == purpose::launch)
+    if (const auto hosts = ssh_hosts::locate(daemon.address()))
+      (void)hosts->add({request.target, work.num_nodes});
   if (!given.has("async"))
     return see_task_through(given, daemon, request);
   print_ids(given, {request});
@@ -303,10 +310,12 @@ outcome down(const arguments& given) {
                       default_answer::no));
 
   std::vector<api::request> stored;
+  std::vector<std::string> going;
   for (const auto& name : names) {
     auto request = submit(daemon, {.kind = request_kind::down, .cluster = name, .purge = given.has("purge")});
     if (request) {
       stored.push_back(std::move(*request));
+      going.push_back(name);
       continue;
     }
     report(request.error());
@@ -315,6 +324,8 @@ outcome down(const arguments& given) {
     if (request.error().code == ec::unavailable || request.error().code == ec::outcome_unknown)
       return failed;
   }
+  if (const auto hosts = ssh_hosts::locate(daemon.address()))
+    hosts->remove(going);
   return conclude(given, daemon, std::move(stored), code);
 }
 

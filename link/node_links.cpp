@@ -110,6 +110,11 @@ awaitable<result<void>> node_links::attach(node_ref node) {
   co_return co_await waiting.link().ready();
 }
 
+awaitable<result<void>> node_links::renew(node_ref node) {
+  const call waiting{impl_->link_to(node)};
+  co_return co_await waiting.link().ready();
+}
+
 awaitable<result<step_end>> node_links::run(node_ref node, step work, std::function<void()> on_started) {
   const auto context = impl_->context;
   auto& needs = context->needs;

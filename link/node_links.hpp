@@ -35,6 +35,9 @@ public:
   /// Succeeds once the node's agent has answered. `unsupported` means that it never will.
   awaitable<result<void>> attach(node_ref node);
 
+  /// Like attach, for a node that has had a link before: it brings the node's agent up to date.
+  awaitable<result<void>> renew(node_ref node);
+
   /// Starts the step unless it ever was, and appends its output to its log from where that ends.
   /// `on_started` is told when its files are laid and its script runs. Returns when the step has ended
   /// and its log is synced.
