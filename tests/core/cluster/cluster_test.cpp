@@ -53,7 +53,7 @@ struct bench {
       outcome.instances.push_back(seen(rank, instance_state::running));
     tell(events::created{{"c1-1"}, outcome});
     for (const auto& one : outcome.instances)
-      tell(events::attached{one.name, {}});
+      tell(events::attached{one.name, {}, state.record.attempt});
     return *this;
   }
 
