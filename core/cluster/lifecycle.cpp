@@ -99,7 +99,7 @@ void resume(cluster& state, timestamp now) {
     for (auto& node : *list)
       if (node.phase == node_phase::requested)
         node.doubt_until = now + node.settling_time;
-  if (state.record.first_up_at && state.record.open_ports != state.record.wanted_ports())
+  if (state.record.open_ports != state.record.wanted_ports())
     doubt_foothold(state.record, now);
   for (auto& [id, job] : state.jobs) {
     if (job.work)
