@@ -33,6 +33,12 @@ public:
     caf::anon_send(registry_,
                    messages::refresh_clusters{std::move(filter), on_completion(std::move(answer))});
   }
+  void change_volume(volume_command order, callback<result<volume_receipt>> answer) override {
+    caf::anon_send(registry_, messages::change_volume{std::move(order), std::move(answer)});
+  }
+  void count_volumes(callback<volume_census> answer) override {
+    caf::anon_send(registry_, messages::count_volumes{std::move(answer)});
+  }
   void resume() override { caf::anon_send(registry_, messages::resume{}); }
   void check_health(callback<result<void>> answer) override {
     caf::anon_send(registry_, messages::check_health{std::move(answer)});
@@ -73,14 +79,21 @@ std::shared_ptr<caf::actor_system> make_actor_system() {
 result<std::unique_ptr<control_plane>> control_plane::start(caf::actor_system& system,
                                                             const environment& world, bool held) {
   ALOFT_LET(ids, world.records.live_clusters());
-  std::vector<cluster> stored;
+  stored_state stored;
   for (const auto& id : ids) {
     // One damaged record must not keep every other cluster from being taken down.
     if (auto one = world.records.load_cluster(id))
-      stored.push_back(std::move(one->value()));
+      stored.clusters.push_back(std::move(one->value()));
     else
       log(severity::error, "", "",
           one.error().message + "; the nodes with the token " + id.text + "-* are left alone");
+  }
+  ALOFT_LET(volumes, world.records.volumes());
+  for (auto& one : volumes) {
+    if (one)
+      stored.volumes.push_back(std::move(*one));
+    else
+      log(severity::error, "", "", one.error().message + "; its storage is left alone");
   }
   return std::make_unique<registry_client>(spawn_registry(system, world, std::move(stored), held));
 }

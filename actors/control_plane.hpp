@@ -4,6 +4,7 @@
 
 #include "actors/environment.hpp"
 #include "core/cluster/commands.hpp"
+#include "core/volume/state.hpp"
 
 namespace caf {
 class actor_system;
@@ -63,6 +64,10 @@ public:
 
   /// Answers when their providers have been asked, and the answers taken in.
   virtual void refresh(cluster_filter filter, callback<> answer) = 0;
+
+  /// Answers once the provider has done it and that is stored, or when it is refused or overdue.
+  virtual void change_volume(volume_command order, callback<result<volume_receipt>> answer) = 0;
+  virtual void count_volumes(callback<volume_census> answer) = 0;
 
   /// Lets a held daemon act.
   virtual void resume() = 0;

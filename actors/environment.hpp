@@ -27,6 +27,14 @@ public:
   virtual void stop_watching(account where) = 0;
 };
 
+/// Those of provision/volume_service.hpp that change something.
+class volume_calls {
+public:
+  virtual ~volume_calls() = default;
+  virtual void create_volume(volume_record subject, callback<result<volume_creation>> answer) = 0;
+  virtual void remove_volume(volume_record subject, callback<result<deletion>> answer) = 0;
+};
+
 /// The calls of link/node_links.hpp.
 class node_calls {
 public:
@@ -41,11 +49,13 @@ public:
 /// It outlives the actors.
 struct environment {
   provider_calls& providers;
+  volume_calls& volumes;
   node_calls& nodes;
   const storage::records& records;
   /// Writes and syncs one batch.
   callback<storage::batch, callback<result<void>>> write;
   std::function<timestamp()> now;
+  /// Volumes take their tokens from it too.
   std::function<cluster_id()> new_cluster_id;
   /// Told when something of a cluster has been stored, and the registry shows it.
   callback<cluster_id> changed;

@@ -41,6 +41,9 @@ struct open_requests;
 struct find_clusters;
 struct refresh_clusters;
 struct resume {};
+struct change_volume;
+struct count_volumes;
+struct volume_news;
 
 } // namespace aloft::actors::messages
 
@@ -87,7 +90,11 @@ using registry_actor = caf::typed_actor<
     caf::reacts_to<messages::submit>, caf::reacts_to<messages::find_request>,
     caf::reacts_to<messages::open_requests>, caf::reacts_to<messages::find_clusters>,
     caf::reacts_to<messages::refresh_clusters>, caf::reacts_to<messages::resume>,
-    caf::reacts_to<messages::check_health>,
+    caf::reacts_to<messages::check_health>, caf::reacts_to<messages::change_volume>,
+    caf::reacts_to<messages::count_volumes>,
+    /// For its volumes: a provider's answer, a batch that is on disk, and a deadline.
+    caf::reacts_to<messages::volume_news>, caf::reacts_to<messages::committed>,
+    caf::reacts_to<messages::tick>,
     /// From clusters: a command is refused, a change is stored, a provider is needed.
     caf::reacts_to<messages::refused>, caf::reacts_to<messages::published>,
     caf::reacts_to<messages::provider_call>,
@@ -189,6 +196,21 @@ struct refresh_clusters {
   completion token;
 };
 
+struct change_volume {
+  volume_command what;
+  callback<result<volume_receipt>> answer;
+};
+
+struct count_volumes {
+  callback<volume_census> answer;
+};
+
+struct volume_news {
+  std::string name;
+  std::string token;
+  std::variant<result<volume_creation>, result<deletion>> outcome;
+};
+
 } // namespace messages
 
 store_actor spawn_store(caf::actor_system& system, const environment& world);
@@ -204,8 +226,12 @@ struct cluster_start {
 cluster_actor spawn_cluster(caf::actor_system& system, const environment& world, cluster_start start);
 summary_ptr summarize(const cluster& state);
 
-registry_actor spawn_registry(caf::actor_system& system, const environment& world,
-                              std::vector<cluster> stored, bool held);
+struct stored_state {
+  std::vector<cluster> clusters;
+  std::vector<volume_record> volumes;
+};
+registry_actor spawn_registry(caf::actor_system& system, const environment& world, stored_state stored,
+                              bool held);
 
 /// Ends an actor whose handler threw, with the exception's text as its reason.
 caf::error end_with(std::exception_ptr& thrown);

@@ -4,9 +4,11 @@
 
 #include "actors/log.hpp"
 #include "actors/protocols.hpp"
+#include "actors/volume_desk.hpp"
 #include "core/base/text.hpp"
 #include "core/cluster/admission.hpp"
 #include "core/cluster/views.hpp"
+#include "core/volume/holds.hpp"
 
 namespace aloft::actors {
 namespace {
@@ -20,6 +22,11 @@ bool is_glob(const std::string& name) {
   return name.find_first_of("*?[") != std::string::npos;
 }
 
+failure daemon_is_held() {
+  return {ec::held, "the daemon is held, because its state was copied or restored",
+          "make sure that no other daemon uses the original, then run `aloftctl daemon resume`"};
+}
+
 struct registry_shell {
   static inline const char* name = "registry";
 
@@ -29,6 +36,8 @@ struct registry_shell {
     summary_ptr summary;
     /// Null while the daemon is held, and between a death and the restart.
     cluster_actor actor;
+    /// Held from the moment of admission, which is before the summary shows them.
+    std::vector<volume_use> volumes;
     int deaths = 0;
     timestamp died_at;
     /// Until it has been restarted.
@@ -50,6 +59,7 @@ struct registry_shell {
   std::map<account, provider_actor> providers;
   std::map<request_id, admission> admissions;
   std::map<request_id, request_record> open;
+  std::optional<volume_desk> volumes;
 
   // Admission
 
@@ -89,9 +99,7 @@ struct registry_shell {
     if (const auto known = world->records.find_request(id); !known || *known)
       return settle(id, known ? answer_to(*order, **known) : fail(known.error()));
     if (held)
-      return settle(
-          id, fail(ec::held, "the daemon is held, because its state was copied or restored",
-                   "make sure that no other daemon uses the original, then run `aloftctl daemon resume`"));
+      return settle(id, fail(daemon_is_held()));
     if (const auto found = clusters.find(order->cluster_name); found == clusters.end())
       found_new_cluster(*order);
     else if (found->second.actor)
@@ -113,6 +121,9 @@ struct registry_shell {
   }
 
   void found_new_cluster(const command& order) {
+    if (const auto* launch = std::get_if<launch_command>(&order.action); launch && !launch->volumes.empty())
+      if (const auto free = check_holds(*launch, order.by, volumes->table(), holds()); !free)
+        return settle(order.id, fail(free.error()));
     auto state = found_cluster(order, world->new_cluster_id(), world->now());
     if (state && clusters.size() >= world->max_clusters)
       state =
@@ -120,7 +131,7 @@ struct registry_shell {
                "take some down, or raise daemon.max_clusters");
     if (!state)
       return settle(order.id, fail(state.error()));
-    clusters[order.cluster_name].id = state->record.id;
+    clusters[order.cluster_name] = {.id = state->record.id, .volumes = state->record.volumes};
     spawn(std::move(*state), {});
   }
 
@@ -134,6 +145,22 @@ struct registry_shell {
                     outcome ? "accepted" : "refused (" + outcome.error().message + ")"));
     for (const auto& answer : waiting.mapped().answers)
       answer(outcome);
+  }
+
+  std::vector<volume_hold> holds() const {
+    std::vector<volume_hold> all;
+    for (const auto& [cluster_name, one] : clusters)
+      for (const auto& use : one.volumes)
+        if (!use.is_ephemeral())
+          all.push_back({cluster_name, use.name});
+    return all;
+  }
+
+  void change_volume(messages::change_volume& order) {
+    if (held)
+      order.answer(fail(daemon_is_held()));
+    else
+      volumes->take(order.what, holds(), std::move(order.answer));
   }
 
   // Summaries
@@ -199,6 +226,7 @@ struct registry_shell {
   void adopt(cluster stored) {
     auto& one = clusters[stored.record.name];
     one.id = stored.record.id;
+    one.volumes = stored.record.volumes;
     one.summary = summarize(stored);
     for (const auto& [id, request] : stored.requests)
       note(request);
@@ -283,9 +311,11 @@ struct registry_shell {
   }
 
   void release() {
-    if (std::exchange(held, false))
-      for (const auto& [cluster_name, one] : clusters)
-        self->send(self, messages::reload{cluster_name});
+    if (!std::exchange(held, false))
+      return;
+    volumes->start();
+    for (const auto& [cluster_name, one] : clusters)
+      self->send(self, messages::reload{cluster_name});
   }
 
   /// However the registry ends, the other actors end with it.
@@ -301,8 +331,7 @@ struct registry_shell {
 
 registry_actor::behavior_type registry_behavior(registry_actor::stateful_pointer<registry_shell> self,
                                                 const environment* world,
-                                                const std::shared_ptr<std::vector<cluster>>& stored,
-                                                bool held) {
+                                                const std::shared_ptr<stored_state>& stored, bool held) {
   auto& shell = self->state;
   shell.self = self;
   shell.world = world;
@@ -320,8 +349,11 @@ registry_actor::behavior_type registry_behavior(registry_actor::stateful_pointer
     shell.world->broken(cause_of(reason));
     return reason;
   });
-  for (auto& one : std::exchange(*stored, {}))
+  for (auto& one : std::exchange(stored->clusters, {}))
     shell.adopt(std::move(one));
+  shell.volumes.emplace(self, shell.store, *world, std::exchange(stored->volumes, {}));
+  if (!held)
+    shell.volumes->start();
   return {
       [&shell](messages::submit& next) { shell.submit(next); },
       [&shell](const messages::find_request& query) { query.answer(shell.find_request(query.id)); },
@@ -344,6 +376,13 @@ registry_actor::behavior_type registry_behavior(registry_actor::stateful_pointer
       },
       [&shell](const messages::resume&) { shell.release(); },
       [&shell](messages::check_health& check) { shell.self->send(shell.store, std::move(check)); },
+      [&shell](messages::change_volume& order) { shell.change_volume(order); },
+      [&shell](const messages::count_volumes& query) {
+        query.answer({shell.volumes->table(), shell.holds()});
+      },
+      [&shell](const messages::volume_news& news) { shell.volumes->hear(news); },
+      [&shell](const messages::committed&) { shell.volumes->committed(); },
+      [&shell](const messages::tick& tick) { shell.volumes->wake(tick); },
       [&shell](const messages::refused& refusal) { shell.settle(refusal.request, fail(refusal.why)); },
       [&shell](const messages::published& update) { shell.publish(update); },
       [&shell](messages::provider_call& call) { shell.route(call); },
@@ -353,10 +392,9 @@ registry_actor::behavior_type registry_behavior(registry_actor::stateful_pointer
 
 } // namespace
 
-registry_actor spawn_registry(caf::actor_system& system, const environment& world,
-                              std::vector<cluster> stored, bool held) {
-  return system.spawn(registry_behavior, &world, std::make_shared<std::vector<cluster>>(std::move(stored)),
-                      held);
+registry_actor spawn_registry(caf::actor_system& system, const environment& world, stored_state stored,
+                              bool held) {
+  return system.spawn(registry_behavior, &world, std::make_shared<stored_state>(std::move(stored)), held);
 }
 
 } // namespace aloft::actors

@@ -6,4 +6,4 @@ aloft_library(json FILES json/*.cpp json/*.hpp USES aloft_base simdjson::simdjso
 aloft_library(task FILES yaml/*.cpp yaml/*.hpp config/*.cpp config/*.hpp task/*.cpp task/*.hpp
               USES aloft_json PRIVATE ${YAML_CPP} nlohmann_json::nlohmann_json)
 aloft_library(api FILES api/*.cpp api/*.hpp USES aloft_task)
-aloft_library(cluster FILES cluster/*.cpp cluster/*.hpp USES aloft_api)
+aloft_library(cluster FILES cluster/*.cpp cluster/*.hpp volume/*.cpp volume/*.hpp USES aloft_api)

@@ -6,6 +6,7 @@
 #include "core/base/ensure.hpp"
 #include "link/introduction.hpp"
 #include "provision/registry.hpp"
+#include "provision/volume_service.hpp"
 
 namespace aloft::daemon {
 namespace {
@@ -48,6 +49,12 @@ provider& provider_pool::of(const account& where) {
   return *opened;
 }
 
+volume_service& provider_pool::volumes_of(const account& where) {
+  auto* service = of(where).volumes();
+  ensure(service != nullptr, "a volume's provider has volumes");
+  return *service;
+}
+
 void provider_pool::create(create_request request, actors::callback<create_outcome> answer) {
   start(context_.loop, std::move(answer),
         [this, request = std::move(request)] { return of(request.offer.account).create(request); });
@@ -76,6 +83,16 @@ void provider_pool::watch(account where,
 
 void provider_pool::stop_watching(account where) {
   context_.loop.post([this, where] { of(where).stop_watching(); });
+}
+
+void provider_pool::create_volume(volume_record subject, actors::callback<result<volume_creation>> answer) {
+  start(context_.loop, std::move(answer),
+        [this, subject = std::move(subject)] { return volumes_of(subject.wanted.account).create(subject); });
+}
+
+void provider_pool::remove_volume(volume_record subject, actors::callback<result<deletion>> answer) {
+  start(context_.loop, std::move(answer),
+        [this, subject = std::move(subject)] { return volumes_of(subject.wanted.account).remove(subject); });
 }
 
 void link_calls::attach(node_ref node, roster peers, actors::callback<result<void>> answer) {

@@ -10,13 +10,15 @@
 namespace aloft::daemon {
 
 /// The kinds of provider, and one provider for each account that has been used.
-class provider_pool final : public actors::provider_calls {
+class provider_pool final : public actors::provider_calls, public actors::volume_calls {
 public:
   explicit provider_pool(provider_context context);
 
-  /// These two are for the I/O thread.
+  /// These three are for the I/O thread.
   const std::vector<std::unique_ptr<provider_kind>>& kinds() const { return kinds_; }
   provider& of(const account& where);
+  /// The account's kind must have volumes.
+  volume_service& volumes_of(const account& where);
 
   void create(create_request request, actors::callback<create_outcome> answer) override;
   void list(account where, actors::callback<result<std::vector<instance>>> answer) override;
@@ -25,6 +27,9 @@ public:
   void watch(account where, actors::callback<std::vector<instance>, std::optional<timestamp>> report,
              actors::callback<result<void>> ended) override;
   void stop_watching(account where) override;
+
+  void create_volume(volume_record subject, actors::callback<result<volume_creation>> answer) override;
+  void remove_volume(volume_record subject, actors::callback<result<deletion>> answer) override;
 
 private:
   provider_context context_;

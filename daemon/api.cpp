@@ -41,9 +41,9 @@ constexpr route routes[] = {
     {"POST", "v1/clusters/*/channels", open_channel, "rank"},
     {"GET", "v1/gpus", list_gpus, "infra"},
     {"GET", "v1/sightings", list_sightings, "infra"},
-    {"GET", "v1/volumes", list_volumes, "all_users"},
+    {"GET", "v1/volumes", list_volumes, "all_users name refresh"},
     {"POST", "v1/volumes", apply_volume},
-    {"DELETE", "v1/volumes/*", delete_volume, "purge"},
+    {"DELETE", "v1/volumes/*", delete_volume, "id purge"},
 };
 
 /// What stands for the route's stars, if the request is for this route.

@@ -287,6 +287,63 @@ paths:
                   failures: {type: array, items: {$ref: "#/components/schemas/SilentContext"}}
                   notices: {type: array, items: {type: string}, description: "What was left out, and why."}
         default: {$ref: "#/components/responses/Error"}
+  /v1/volumes:
+    get:
+      summary: List volumes
+      parameters:
+        - $ref: "#/components/parameters/AllUsers"
+        - {name: name, in: query, description: Only these; not patterns., schema: {type: array, items: {type: string}}}
+        - name: refresh
+          in: query
+          description: Ask the providers. Otherwise the state comes from the daemon's records alone.
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: By name.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Volume"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Create or import a volume
+      description: Answers when the provider has it. Sending the same again changes nothing.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                file: {$ref: "#/components/schemas/SourceFile"}
+                flags: {$ref: "#/components/schemas/TextMap", description: "`name`, `infra`, `type`, `size` and `use-existing`."}
+                config_files: {$ref: "#/components/schemas/SourceFiles"}
+      responses:
+        "200":
+          description: It exists, though it may not be ready.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/VolumeChange"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/volumes/{name}:
+    delete:
+      summary: Delete a volume
+      description: Answers when the provider has confirmed it. After the error `failed`, the daemon keeps trying.
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string}}
+        - name: id
+          in: query
+          description: Deletes no other volume of that name, and succeeds if this one is gone already.
+          schema: {type: string}
+        - name: purge
+          in: query
+          description: Forget it even if its storage cannot be deleted.
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: It is gone.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/VolumeChange"}
+        default: {$ref: "#/components/responses/Error"}
 components:
   parameters:
     Infra:
@@ -475,6 +532,38 @@ components:
         id: {type: string, description: Its id in that daemon.}
         is_ours: {type: boolean, description: Whether that is this daemon.}
         user: {$ref: "#/components/schemas/MaybeText", description: Known if this daemon has a record of it.}
+    Volume:
+      type: object
+      required: [name, id, type, infra, size_gib, state, reason, used_by_pods, used_by_clusters, scope, name_on_provider,
+                 access_mode, storage_class, imported, user, created_at]
+      properties:
+        name: {type: string}
+        id: {type: string, description: Tells it from others that had or will have its name.}
+        type: {type: string}
+        infra: {type: string}
+        size_gib: {type: [number, "null"]}
+        state: {enum: [ready, in_use, not_ready]}
+        reason: {$ref: "#/components/schemas/MaybeText", description: Why it is not ready.}
+        used_by_pods:
+          description: Anyone's. Null if the provider was not asked, or did not answer.
+          type: [array, "null"]
+          items: {type: string}
+        used_by_clusters: {$ref: "#/components/schemas/Texts"}
+        scope: {$ref: "#/components/schemas/MaybeText", description: "On Kubernetes, the namespace."}
+        name_on_provider: {$ref: "#/components/schemas/MaybeText", description: "On Kubernetes, the claim."}
+        access_mode: {$ref: "#/components/schemas/MaybeText"}
+        storage_class: {$ref: "#/components/schemas/MaybeText"}
+        imported: {type: boolean}
+        user: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+    VolumeChange:
+      type: object
+      required: [name, changed, notices, volume]
+      properties:
+        name: {type: string}
+        changed: {type: boolean, description: False if all was as asked already.}
+        notices: {$ref: "#/components/schemas/Texts"}
+        volume: {oneOf: [{$ref: "#/components/schemas/Volume"}, {type: "null"}], description: After an apply.}
     Job:
       type: object
       required: [id, name, state, reason, exit_code, submitted_at, started_at, ended_at, cluster, user, resources]

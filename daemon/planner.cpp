@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 
 #include "core/base/text.hpp"
+#include "daemon/api.hpp"
+#include "daemon/volume_planner.hpp"
 #include "os/files.hpp"
 
 namespace aloft::daemon {
@@ -15,19 +17,9 @@ struct checked_task {
   std::vector<std::string> notices;
   std::vector<file_set> files;
   std::vector<writable_path> writable_paths;
+  /// The daemon's config alone. It is read only for a task with volumes.
+  config defaults;
 };
-
-result<void> check_disk(const services& daemon) {
-  ALOFT_LET(free, os::free_bytes(daemon.home.state()));
-  if (free >> 20 >= daemon.settings.disk_reserve_mib)
-    return {};
-  return fail(
-      ec::no_space,
-      fmt::format(
-          "the disk of {} has {} MiB left, and {} MiB are kept so that clusters can always be taken down",
-          quote(daemon.home.root), free >> 20, daemon.settings.disk_reserve_mib),
-      "free some space, or lower daemon.disk_reserve_mib");
-}
 
 failure not_uploaded(std::string_view what) {
   return {ec::invalid, fmt::format("the task has {}, but the submission names no upload for it", what),
@@ -76,6 +68,10 @@ result<checked_task> check_task(services& daemon, const api::submission& sent, c
     return fail(ec::invalid, "the task has no `run`, so there is nothing to execute",
                 "`aloftctl launch` runs a `setup`");
   checked_task checked{std::move(loaded), std::move(notices)};
+  if (!checked.loaded.task.volume_mounts.empty()) {
+    ALOFT_LET(defaults, load_config(own_config));
+    checked.defaults = std::move(defaults);
+  }
   if (uploads == uploads_are::needed)
     ALOFT_TRY(resolve_files(daemon, sent, by.who.uid, checked));
   return checked;
@@ -113,8 +109,8 @@ void add_once(std::vector<Item>& items, Item item) {
 /// Asks each provider that a task's alternatives allow, and keeps the reasons of those that offer nothing.
 class offer_search {
 public:
-  offer_search(services& daemon, const loaded_task& loaded, const caller& by)
-      : daemon_{daemon}, loaded_{loaded}, by_{by} {}
+  offer_search(services& daemon, const loaded_task& loaded, const volume_plan& mounts, const caller& by)
+      : daemon_{daemon}, loaded_{loaded}, mounts_{mounts}, by_{by} {}
 
   awaitable<void> run(launch_command& launch) {
     for (const auto& wanted : loaded_.task.alternatives)
@@ -131,7 +127,12 @@ public:
 
 private:
   awaitable<void> search(const resources& wanted) {
-    const auto& named = wanted.place.cloud;
+    if (const auto possible = mounts_.check(wanted.place); !possible) {
+      add_once(refusals_, possible.error());
+      co_return;
+    }
+    const auto pinned = pinned_to();
+    const auto& named = pinned ? pinned->provider : wanted.place.cloud;
     bool was_asked = false;
     for (const auto& kind : daemon_.providers.kinds()) {
       if (named.empty() ? kind->runs_as_daemon() : kind->name() != named)
@@ -146,9 +147,16 @@ private:
 
   awaitable<result<void>> ask(provider_kind& kind, const resources& wanted) {
     ALOFT_CO_TRY(check_allowed(kind, loaded_.config, by_));
-    ALOFT_CO_LET(listed, co_await kind.offers({wanted, loaded_.task.num_nodes, loaded_.config}));
+    if (!mounts_.uses.empty() && !kind.has_volumes())
+      co_return fail(ec::unsupported, fmt::format("{} has no volumes", kind.name()),
+                     "remove the task's volumes, or choose another provider");
+    const bool has_shared_volume = std::ranges::any_of(
+        mounts_.uses, [](const volume_use& use) { return use.access == volume_access::read_write_many; });
+    ALOFT_CO_LET(listed, co_await kind.offers({wanted, loaded_.task.num_nodes, loaded_.config, pinned_to(),
+                                               has_shared_volume}));
     std::erase_if(listed.offers, [&](const offer& one) {
-      return one.price_usd_per_hour > wanted.max_hourly_cost.value_or(one.price_usd_per_hour);
+      return !mounts_.allows(one) ||
+             one.price_usd_per_hour > wanted.max_hourly_cost.value_or(one.price_usd_per_hour);
     });
     if (listed.offers.empty())
       co_return fail(ec::no_capacity, fmt::format("{} offers nothing that fits", kind.name()));
@@ -161,6 +169,10 @@ private:
     for (auto& notice : listed.notices)
       add_once(found_.notices, std::move(notice));
     co_return result<void>{};
+  }
+
+  std::optional<account> pinned_to() const {
+    return mounts_.named.empty() ? std::nullopt : std::optional{mounts_.named.front().wanted.account};
   }
 
   /// Offers of one price stay in the order of their alternatives.
@@ -182,13 +194,14 @@ private:
     // Nothing has been called, so nothing will be different on a retry.
     if (why.code != ec::forbidden && why.code != ec::invalid)
       why.code = ec::unsupported;
-    if (by_.has_daemon_rights && loaded_.task.alternatives.at(0).place.cloud.empty())
+    if (by_.has_daemon_rights && mounts_.uses.empty() && loaded_.task.alternatives.at(0).place.cloud.empty())
       why.hint += fmt::format("{}`--infra local` runs it on this machine", why.hint.empty() ? "" : "; ");
     return why;
   }
 
   services& daemon_;
   const loaded_task& loaded_;
+  const volume_plan& mounts_;
   const caller& by_;
   offer_list found_;
   std::vector<failure> refusals_;
@@ -209,19 +222,45 @@ awaitable<result<command>> plan(services& daemon, api::submission sent, caller b
   }
   ALOFT_CO_LET(checked, co_await daemon.loop.offload([&] { return check_task(daemon, sent, by, uploads); }));
   order.notices = checked.notices;
+  actors::summary_ptr existing;
+  if (!checked.loaded.task.volume_mounts.empty()) {
+    ALOFT_CO_LET(found, co_await find_live_cluster(daemon, sent.cluster));
+    existing = found;
+  }
   if (sent.kind == request_kind::exec) {
+    if (existing)
+      std::ranges::move(unmounted_volumes(checked.loaded.task, *existing), std::back_inserter(order.notices));
     order.action = exec_command{job_of(checked, sent)};
     co_return order;
   }
+  ALOFT_CO_LET(mounts, co_await plan_mounts(daemon, checked.loaded, checked.defaults, by));
   launch_command launch{.job = job_of(checked, sent),
                         .writable_paths = checked.writable_paths,
                         .fast = sent.fast,
-                        .retry_until_up = sent.retry_until_up};
+                        .retry_until_up = sent.retry_until_up,
+                        .volumes = mounts.uses};
   launch.login = login_of(launch.job.work);
-  offer_search search{daemon, checked.loaded, by};
+  offer_search search{daemon, checked.loaded, mounts, by};
   co_await search.run(launch);
+  // As a lack of offers, this stops only a new cluster, and not one that has come to hold the volumes
+  // meanwhile.
+  if (launch.offers && !mounts.named.empty() && !existing)
+    if (const auto available = co_await check_availability(daemon, launch, mounts, by); !available)
+      launch.offers = fail(available.error());
   order.action = std::move(launch);
   co_return order;
+}
+
+result<void> check_disk(const services& daemon) {
+  ALOFT_LET(free, os::free_bytes(daemon.home.state()));
+  if (free >> 20 >= daemon.settings.disk_reserve_mib)
+    return {};
+  return fail(
+      ec::no_space,
+      fmt::format(
+          "the disk of {} has {} MiB left, and {} MiB are kept so that clusters can always be taken down",
+          quote(daemon.home.root), free >> 20, daemon.settings.disk_reserve_mib),
+      "free some space, or lower daemon.disk_reserve_mib");
 }
 
 result<void> check_allowed(const provider_kind& kind, const config& settings, const caller& by) {

@@ -11,6 +11,9 @@ enum class uploads_are : bool { not_needed, needed };
 /// Loads and checks what a client sent, and finds the offers for it. It creates and stores nothing.
 awaitable<result<command>> plan(services& daemon, api::submission sent, caller by, uploads_are uploads);
 
+/// Whether the disk has room for anything but a deletion. It blocks.
+result<void> check_disk(const services& daemon);
+
 /// Whether the config and the caller's rights allow this kind of provider.
 result<void> check_allowed(const provider_kind& kind, const config& settings, const caller& by);
 

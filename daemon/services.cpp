@@ -47,6 +47,7 @@ services::services(os::home where, std::string socket, daemon_settings configure
              .on_output = [this](const step_id& step) { changes.announce(step.cluster); }}},
       nodes{loop, links, providers, state.records()},
       world{.providers = providers,
+            .volumes = providers,
             .nodes = nodes,
             .records = state.records(),
             .write = writer_for(state.db()),

@@ -200,4 +200,17 @@ result<std::vector<request_record>> records::requests(std::optional<std::uint32_
   return found;
 }
 
+change records::stage(const volume_record& record) {
+  return {"volume/" + record.token,
+          record.phase == volume_phase::gone ? std::nullopt : std::optional{to_json(record)}};
+}
+
+result<std::vector<result<volume_record>>> records::volumes() const {
+  ALOFT_LET(stored, read_all(db_, "volume/"));
+  std::vector<result<volume_record>> found;
+  for (const auto& [token, value] : stored)
+    found.push_back(decode<volume_record>("volume/" + token, value));
+  return found;
+}
+
 } // namespace aloft::storage

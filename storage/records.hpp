@@ -5,6 +5,7 @@
 
 #include "core/cluster/commands.hpp"
 #include "core/cluster/state.hpp"
+#include "core/volume/record.hpp"
 #include "storage/cipher.hpp"
 #include "storage/database.hpp"
 
@@ -35,6 +36,11 @@ public:
   result<std::optional<request_record>> find_request(const request_id& id) const;
   /// Newest first, of one user or of all.
   result<std::vector<request_record>> requests(std::optional<std::uint32_t> uid, size_t limit) const;
+
+  /// A volume that is gone leaves no record.
+  static change stage(const volume_record& record);
+  /// Each, or why it cannot be read.
+  result<std::vector<result<volume_record>>> volumes() const;
 
   /// From which a cluster's SSH keys are made. Nothing stores it.
   std::string secret_of(const cluster_id& id) const { return secrets_.derive("cluster/" + id.text); }

@@ -234,12 +234,6 @@ bool is_volume_file(const documents& file) {
   return file.tasks.size() == 1 && first.find("type") && !first.find("run") && !first.find("resources");
 }
 
-result<volume_spec> read_volume_file(const node& document) {
-  ALOFT_TRY(yaml::check(document, schema::volume_file, "", "the volume"));
-  ALOFT_TRY(refuse_nul(document, "the volume"));
-  return read_volume(document);
-}
-
 result<documents> parse_file(const source_file& file) {
   ALOFT_LET(all, yaml::parse_documents(file));
   return split_header(std::move(all));
@@ -257,7 +251,7 @@ result<loaded_task> load_task(const task_input& input, purpose use, const source
         "put each task in a file of its own");
   if (is_volume_file(file))
     return refuse(file.tasks.front().find("type")->key.at, "unknown key \"type\" in the task",
-                  "is this a volume's file?");
+                  "is this a volume's file? `aloftctl volumes apply` takes those");
   ALOFT_LET(loaded, read_pipeline(std::move(file), input, use, daemon_config));
   return std::move(loaded.tasks.front());
 }
@@ -267,18 +261,11 @@ result<pipeline> load_pipeline(const task_input& input, purpose use, const sourc
   return read_pipeline(std::move(file), input, use, daemon_config);
 }
 
-result<volume_spec> load_volume(const source_file& file) {
-  ALOFT_LET(document, yaml::parse_document(file));
-  return read_volume_file(document);
-}
-
 result<std::vector<finding>> validate_file(const task_input& input) {
   ALOFT_LET(file, parse_file(input.file));
   if (is_volume_file(file)) {
-    ALOFT_LET(volume, read_volume_file(file.tasks.front()));
     gap_report report{true};
-    if (volume.type != volume_type::k8s_pvc)
-      report.uses("task.volume_type", file.tasks.front().at);
+    ALOFT_TRY(read_volume_file(file.tasks.front(), report));
     return std::move(report.findings);
   }
   ALOFT_LET(loaded, read_pipeline(std::move(file), input, purpose::validate, {}));

@@ -58,8 +58,6 @@ struct pipeline {
 /// If there are several tasks, `envs` and `secrets` reach each, and task flags none.
 result<pipeline> load_pipeline(const task_input& input, purpose use, const source_file& daemon_config = {});
 
-result<volume_spec> load_volume(const source_file& file);
-
 /// For `validate`: any number of tasks, or a volume's file. Yields all findings, the config's too.
 result<std::vector<finding>> validate_file(const task_input& input);
 

@@ -171,8 +171,8 @@ result<void> read_file_mount(const node& key, const node& value, std::string tar
   return {};
 }
 
-result<volume_mount> read_volume_mount(const node& key, const node& value, std::string target,
-                                       int num_nodes) {
+result<volume_mount> read_volume_mount(const node& key, const node& value, std::string target, int num_nodes,
+                                       gap_report& report) {
   volume_mount mount{.target = std::move(target),
                      .name = (value.is(kind::map) ? value["name"] : value).string(),
                      .sub_path = value["sub_path"].string(),
@@ -184,14 +184,31 @@ result<volume_mount> read_volume_mount(const node& key, const node& value, std::
   if (!value["size"]) {
     if (mount.name.value_or("").empty() && !mount.host_path)
       return refuse(key.at, fmt::format("the volume at {} needs a name or a size", key.shown()));
+    for (const auto* extra : {"type", "infra", "labels", "config", "use_existing", "resource_name"})
+      if (value[extra])
+        report.notice(value[extra].at, fmt::format("{} is ignored for a volume that exists", extra),
+                      "it belongs in the file for `aloftctl volumes apply`");
     return mount;
   }
-  ALOFT_LET(volume, read_volume(value));
+  ALOFT_LET(volume, read_volume(value, report));
+  if (mount.name)
+    report.notice(value["name"].at,
+                  "name is ignored: with a size, the volume is new and goes with its cluster",
+                  "remove size to mount the volume of that name");
+  if (volume.use_existing || volume.namespace_name || !volume.place.region.empty())
+    return refuse(key.at,
+                  fmt::format("the ephemeral volume at {} is made wherever its cluster is", key.shown()),
+                  "remove its context, namespace and use_existing, or name a volume in place of a size");
+  if (mount.read_only || volume.access == volume_access::read_only_many)
+    return refuse(key.at,
+                  fmt::format("the ephemeral volume at {} is read-only, and would stay empty", key.shown()));
   const bool one_node =
       volume.access == volume_access::read_write_once || volume.access == volume_access::read_write_once_pod;
   if (num_nodes > 1 && one_node && value["config"]["access_mode"])
     return refuse(value["config"]["access_mode"].at, "only one node can mount a volume in this access mode",
                   "use ReadWriteMany, or num_nodes: 1");
+  if (num_nodes > 1 && one_node)
+    volume.access = volume_access::read_write_many;
   mount.name.reset();
   mount.ephemeral = std::move(volume);
   return mount;
@@ -207,7 +224,7 @@ bool is_dns_subdomain(std::string_view name) {
 
 } // namespace
 
-result<volume_spec> read_volume(const node& description) {
+result<volume_spec> read_volume(const node& description, gap_report& report) {
   const auto& options = description["config"];
   const auto& type = description["type"].text;
   const auto& access = options["access_mode"].text;
@@ -239,6 +256,10 @@ result<volume_spec> read_volume(const node& description) {
       name && !name.incomplete && !on_runpod && !is_dns_subdomain(name.text))
     return refuse(name.at, fmt::format("{} cannot name a volume", name.shown()),
                   "use at most 253 lower-case letters, digits, dots and inner dashes");
+  if (const auto& existing = description["resource_name"]; existing && existing.text.empty())
+    return refuse(existing.at, "resource_name is empty", "name the storage to import, or remove the key");
+  if (volume.type != volume_type::k8s_pvc)
+    report.uses("task.volume_type", description["type"].at);
   if (volume.type == volume_type::k8s_hostpath) {
     if (!volume.host_path.value_or("").starts_with('/') && !options["host_path"].incomplete)
       return refuse(description.at, "a k8s-hostpath volume needs an absolute config.host_path");
@@ -261,7 +282,7 @@ result<void> read_files(const node& document, task& out, gap_report& report) {
   }
   for (const auto& [key, value] : document["volumes"].members) {
     ALOFT_LET(target, targets.claim(key));
-    ALOFT_LET(mount, read_volume_mount(key, value, std::move(target), out.num_nodes));
+    ALOFT_LET(mount, read_volume_mount(key, value, std::move(target), out.num_nodes, report));
     if (mount.host_path)
       report.uses("task.host_path", key.at);
     out.volume_mounts.push_back(std::move(mount));

@@ -37,7 +37,10 @@ result<void> read_resources(const yaml::node& section, const task_flags& flags, 
 result<void> read_files(const yaml::node& document, task& out, gap_report& report);
 
 /// Takes a volume's file, or a task's volume that has no name.
-result<volume_spec> read_volume(const yaml::node& description);
+result<volume_spec> read_volume(const yaml::node& description, gap_report& report);
+
+/// Takes an unchecked document.
+result<volume_spec> read_volume_file(const yaml::node& document, gap_report& report);
 
 /// Fills `service` and `pool`.
 result<void> read_service(const yaml::node& document, task& out, gap_report& report);

@@ -10,11 +10,18 @@ class claims final : public volume_service {
 public:
   claims(api& server, std::string owner) : server_{server}, owner_{std::move(owner)} {}
 
-  /// Makes the request's ephemeral claims, with the labels of shared_metadata, by which they are released.
+  /// Refuses named claims that new pods cannot have. Then makes the request's ephemeral claims, with the
+  /// labels of shared_metadata, by which they are released.
   awaitable<result<void>> prepare(const create_request& request);
 
+  result<void> validate(const volume_definition& wanted) const override;
+  std::chrono::seconds settling_time() const override;
+  awaitable<result<volume_creation>> create(volume_record subject) override;
+  awaitable<result<deletion>> remove(volume_record subject) override;
+  awaitable<result<std::vector<volume_sighting>>> survey(std::vector<std::string> ids) override;
+
 private:
-  [[maybe_unused]] api& server_;
+  api& server_;
   std::string owner_;
 };
 

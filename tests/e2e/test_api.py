@@ -133,11 +133,15 @@ def test_every_operation_answers_as_described(api):
     api("PUT", "/v1/requests/request-2", {"kind": "down", "cluster": "a"})
     assert api("GET", "/v1/requests/request-2?follow=true")[-1]["state"] == "succeeded"
 
+    assert api("GET", "/v1/volumes?all_users=true&name=data") == []
+    assert not api("DELETE", "/v1/volumes/data?id=earlier&purge=true")["changed"]
+
     assert not api("POST", "/v1/daemon/resume")["held"]
     api("POST", "/v1/daemon/stop")
     assert api.aloft.daemon.wait() == 0
     api.aloft.start()
-    assert api.succeeded == OPERATIONS
+    # That one needs Kubernetes, so test_volumes.py makes it.
+    assert api.succeeded | {("POST", "/v1/volumes")} == OPERATIONS
 
 
 def test_a_resent_request_takes_effect_once(api):

@@ -1,3 +1,4 @@
+#include <array>
 #include <cstdlib>
 
 #include <catch2/catch.hpp>
@@ -17,6 +18,12 @@ std::uint64_t setting(const char* name, std::uint64_t usual) {
   return text != nullptr ? parse_number<std::uint64_t>(text).value() : usual;
 }
 
+constexpr std::array volume_names{"solo", "shared", "alias"};
+
+const char* random_volume(timeline& time) {
+  return volume_names.at(time.below(volume_names.size()));
+}
+
 task_shape random_task(timeline& time) {
   const auto script = [&] { return std::to_string(time.below(40)) + (time.chance(0.15) ? " 1" : " 0"); };
   task_shape task{.nodes = static_cast<int>(1 + time.below(3)), .gpus = static_cast<int>(time.below(3))};
@@ -25,7 +32,24 @@ task_shape random_task(timeline& time) {
     task.setup = script();
   task.accounts = {time.chance(0.3) ? "full" : "east", "west"};
   task.retry_until_up = time.chance(0.2);
+  if (const auto port = static_cast<int>(8000 + time.below(3)); time.chance(0.3))
+    task.ports = {{port, port}};
+  if (time.chance(0.2))
+    task.volumes = {""};
+  if (time.chance(0.25))
+    task.volumes.emplace_back(random_volume(time));
   return task;
+}
+
+void change_a_volume(simulation& sim) {
+  const std::string name = random_volume(sim.time);
+  const auto solo = sim.volume("solo");
+  if (sim.time.chance(0.35))
+    sim.delete_volume(name);
+  else if (name != "alias")
+    sim.apply_volume(name, name == "solo" ? volume_access::read_write_once : volume_access::read_write_many);
+  else if (solo && solo->backing)
+    sim.apply_volume(name, solo->backing->access, solo->backing->id);
 }
 
 void do_something(simulation& sim) {
@@ -59,6 +83,8 @@ void campaign(simulation& sim) {
   sim.cloud.has_watch = time.chance(0.7);
   sim.cloud.fault_rate = static_cast<double>(time.below(4)) * 0.05;
   for (int i = 0; i < 40; ++i) {
+    if (time.chance(0.4))
+      change_a_volume(sim);
     do_something(sim);
     if (time.chance(0.3))
       sim.run_for(time.between(0s, 30s));
@@ -100,19 +126,27 @@ TEST_CASE("a crash between any two steps of a launch leaves exactly its nodes, a
 TEST_CASE("faults and crashes lose nothing and leak nothing") {
   const auto first = setting("ALOFT_FIRST_SEED", 1);
   size_t steps_run = 0;
+  size_t mounts_made = 0;
   for (auto seed = first; seed < first + setting("ALOFT_SEEDS", 300); ++seed) {
     CAPTURE(seed);
     simulation sim{seed};
     campaign(sim);
     REQUIRE(sim.broken_promises() == none);
     steps_run += sim.cloud.starts.size();
+    mounts_made += sim.cloud.mounts_made;
     for (const auto* name : {"cluster0", "cluster1", "cluster2"})
       sim.down(name);
     sim.run_for(10min);
     REQUIRE(sim.cloud.machines.empty());
     REQUIRE(sim.records.live_clusters()->empty());
+    for (const auto* name : volume_names)
+      sim.delete_volume(name);
+    sim.run_for(10min);
+    REQUIRE(sim.records.volumes()->empty());
+    REQUIRE(sim.broken_promises() == none);
   }
   CHECK(steps_run > 0);
+  CHECK((mounts_made > 0 || setting("ALOFT_SEEDS", 300) < 100));
 }
 
 TEST_CASE("a seed gives the same run each time") {

@@ -60,7 +60,29 @@ void faulty_cloud::preempt(const std::string& name, const std::string& reason) {
   set_state(name, instance_state::gone, reason);
 }
 
-void faulty_cloud::open_ports(const create_request& request) {
+std::optional<duration> faulty_cloud::late_landing() {
+  if (std::exchange(delay_next_create, false))
+    return settling_time - 1s;
+  return faults() ? std::optional{time_.between(0s, settling_time - 1s)} : std::nullopt;
+}
+
+void faulty_cloud::add_node(const std::string& name, const create_request& request) {
+  for (const auto& use : request.volumes) {
+    if (use.is_ephemeral())
+      continue;
+    ++mounts_made;
+    for (const auto& [other_name, other] : machines)
+      if (is_exclusive(use.access) && parse_token(other.seen.token)->cluster != request.cluster_id &&
+          std::ranges::find(other.mounts, use.id, &volume_use::id) != other.mounts.end())
+        violations.push_back(name + " mounts a volume that " + other_name + " holds");
+  }
+  add_machine(name, request.token, request.offer.account);
+  machines.at(name).mounts = request.volumes;
+}
+
+void faulty_cloud::make_shared_things(const create_request& request) {
+  if (std::ranges::any_of(request.volumes, &volume_use::is_ephemeral))
+    scratch.emplace(request.offer.account, request.cluster_id);
   if (!request.ports.empty()) {
     auto& open = balancers[{request.offer.account, request.cluster_id}];
     open = merged(open, request.ports);
@@ -74,22 +96,22 @@ create_outcome faulty_cloud::make(const create_request& request) {
     return {.error = failure{ec::unavailable, "the connection was refused"}};
   if (refuses_ports && !request.ports.empty())
     return {.error = failure{ec::forbidden, "no ports may be opened"}};
-  if (faults()) {
-    time_.after(time_.between(0s, settling_time - 1s), [this, request] {
-      open_ports(request);
+  if (const auto delay = late_landing()) {
+    time_.after(*delay, [this, request] {
+      make_shared_things(request);
       for (const auto& name : request.node_names)
-        add_machine(name, request.token, request.offer.account);
+        add_node(name, request);
     });
     return {.error = unclear};
   }
-  open_ports(request);
+  make_shared_things(request);
   create_outcome outcome;
   for (const auto& name : request.node_names) {
     if (!machines.contains(name) && faults()) {
       outcome.error = failure{ec::quota_exceeded, "the quota is used up", "", reach::account};
       break;
     }
-    add_machine(name, request.token, where);
+    add_node(name, request);
     outcome.instances.push_back(machines.at(name).seen);
   }
   return std::exchange(drop_next_create_reply, false) || faults() ? create_outcome{.error = unclear}
@@ -143,7 +165,8 @@ void faulty_cloud::release(account where, cluster_id cluster, actors::callback<r
   call<result<deletion>>(answer, [this, where, cluster](auto reply) {
     if (down.contains(where.name) || faults())
       return reply(fail(ec::unavailable, "the connection was refused"));
-    reply(balancers.erase({where, cluster}) > 0 ? deletion::under_way : deletion::complete);
+    reply(balancers.erase({where, cluster}) + scratch.erase({where, cluster}) > 0 ? deletion::under_way
+                                                                                  : deletion::complete);
   });
 }
 
@@ -163,6 +186,53 @@ void faulty_cloud::end_watch(const account& where, const result<void>& outcome) 
 
 void faulty_cloud::stop_watching(account where) {
   end_watch(where, {});
+}
+
+// Volumes
+
+void faulty_cloud::create_volume(volume_record subject, actors::callback<result<volume_creation>> answer) {
+  if (on_volume_call && !is_deaf)
+    on_volume_call(subject);
+  call<result<volume_creation>>(answer, [this, subject](auto reply) {
+    const auto& wanted = subject.wanted;
+    if (down.contains(wanted.account.name) || faults())
+      return reply(fail(ec::unavailable, "the connection was refused"));
+    const auto id = wanted.imports.value_or("disk-" + subject.token);
+    if (!disks.contains(id) && (wanted.imports || refuses_disks || faults()))
+      return reply(fail(ec::not_found, "there is no such disk or class"));
+    if (!wanted.imports) {
+      const auto make = [this, id, access = *wanted.access] { disks.try_emplace(id, access); };
+      if (const auto delay = late_landing()) {
+        time_.after(*delay, make);
+        return reply(fail(ec::outcome_unknown, "the reply was lost"));
+      }
+      make();
+    }
+    reply(volume_creation{{.id = id, .uid = id, .size_gib = 1, .access = disks.at(id).access}});
+  });
+}
+
+void faulty_cloud::remove_volume(volume_record subject, actors::callback<result<deletion>> answer) {
+  if (on_volume_call && !is_deaf)
+    on_volume_call(subject);
+  if (hanging.contains(subject.wanted.account.name))
+    return;
+  call<result<deletion>>(answer, [this, subject](auto reply) {
+    if (down.contains(subject.wanted.account.name) || faults())
+      return reply(fail(ec::unavailable, "the connection was refused"));
+    const auto id = "disk-" + subject.token;
+    const auto found = disks.find(id);
+    if (found == disks.end())
+      return reply(deletion::complete);
+    if (found->second.has_foreign_user)
+      return reply(fail(ec::conflict, "it is in use by pod \"backup\""));
+    for (const auto& [name, one] : machines)
+      if (std::ranges::find(one.mounts, id, &volume_use::id) != one.mounts.end())
+        violations.push_back("a volume was deleted under " + name);
+    if (!std::exchange(found->second.is_ending, true))
+      time_.after(time_.between(10ms, 2s), [this, id] { disks.erase(id); });
+    reply(faults() ? fail(ec::outcome_unknown, "the reply was lost") : result<deletion>{deletion::under_way});
+  });
 }
 
 // The agents

@@ -10,7 +10,9 @@ namespace aloft::testing {
 /// A provider and its nodes' agents, as badly behaved as their contracts allow.
 ///
 /// A script is `SECONDS CODE`: it runs for that long, and exits with that code.
-class faulty_cloud final : public actors::provider_calls, public actors::node_calls {
+class faulty_cloud final : public actors::provider_calls,
+                           public actors::volume_calls,
+                           public actors::node_calls {
 public:
   /// A create that goes unanswered lands within this time, if at all.
   static constexpr std::chrono::seconds settling_time = 20s;
@@ -29,6 +31,14 @@ public:
     std::vector<std::string> known_peers;
     bool is_ending = false;
     std::map<step_id, process> processes;
+    std::vector<volume_use> mounts;
+  };
+
+  struct disk {
+    volume_access access = volume_access::read_write_once;
+    /// Whether somebody else's pod mounts it.
+    bool has_foreign_user = false;
+    bool is_ending = false;
   };
 
   explicit faulty_cloud(timeline& time) : time_{time} {}
@@ -54,6 +64,15 @@ public:
   /// What bills for open ports, beside the machines.
   std::map<std::pair<account, cluster_id>, std::vector<port_range>> balancers;
   bool refuses_ports = false;
+  /// The clusters that have ephemeral volumes.
+  std::set<std::pair<account, cluster_id>> scratch;
+  /// By id, which for one of ours is `disk-` and its token. The cloud guards none against our own machines.
+  std::map<std::string, disk> disks;
+  bool refuses_disks = false;
+  size_t mounts_made = 0;
+  /// The next create, of nodes or of a volume, goes unanswered and lands as late as it may.
+  bool delay_next_create = false;
+  std::function<void(const volume_record&)> on_volume_call;
   int listings = 0;
   /// How often each step's script was started, on whichever machine.
   std::map<step_id, int> starts;
@@ -74,6 +93,9 @@ public:
              actors::callback<result<void>> ended) override;
   void stop_watching(account where) override;
 
+  void create_volume(volume_record subject, actors::callback<result<volume_creation>> answer) override;
+  void remove_volume(volume_record subject, actors::callback<result<deletion>> answer) override;
+
   void attach(node_ref node, roster peers, actors::callback<result<void>> answer) override;
   void run(node_ref node, step work, actors::callback<> started,
            actors::callback<result<step_end>> answer) override;
@@ -92,7 +114,10 @@ private:
   template <class Outcome>
   void call(actors::callback<Outcome> answer, std::function<void(actors::callback<Outcome>)> action);
 
-  void open_ports(const create_request& request);
+  /// When a create that goes unanswered lands; nothing if it is answered.
+  std::optional<duration> late_landing();
+  void make_shared_things(const create_request& request);
+  void add_node(const std::string& name, const create_request& request);
   create_outcome make(const create_request& request);
   std::vector<instance> listing(const account& where) const;
   void set_state(const std::string& name, instance_state state, const std::string& reason = "");

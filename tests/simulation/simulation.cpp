@@ -19,6 +19,7 @@ const caller alice{{1000, "alice"}};
 
 job_request job_for(const task_shape& task) {
   resources wanted;
+  wanted.ports = task.ports;
   if (task.gpus > 0)
     wanted.accelerators = accelerator_request{"H100", static_cast<double>(task.gpus)};
   return {std::nullopt, task.nodes, {wanted}, {task.setup, task.run, {{"TOKEN", "a-secret"}}}};
@@ -32,7 +33,8 @@ offer offer_for(const task_shape& task, const std::string& account_name) {
           .accelerator = task.gpus > 0 ? "H100" : "",
           .accelerator_count = task.gpus,
           .patience = 10s,
-          .settling_time = faulty_cloud::settling_time};
+          .settling_time = faulty_cloud::settling_time,
+          .ports = task.ports};
 }
 
 } // namespace
@@ -71,6 +73,7 @@ simulation::simulation(std::uint64_t seed)
     : time{seed},
       records{disk, storage::cipher{std::string(storage::cipher::key_bytes, 'k')}},
       world_{.providers = cloud,
+             .volumes = cloud,
              .nodes = cloud,
              .records = records,
              .write = [this](storage::batch changes, auto done) { write(std::move(changes), done); },
@@ -85,6 +88,10 @@ simulation::simulation(std::uint64_t seed)
   ::setenv("SPDLOG_LEVEL", "off", 0);
   spdlog::cfg::load_env_levels();
   cloud.on_create = [this](const create_request& request) { check_intent_is_stored(request); };
+  cloud.on_volume_call = [this](const volume_record& subject) {
+    if (!disk.entries.contains("volume/" + subject.token))
+      cloud.violations.push_back("a volume's call was made before its intent was stored: " + subject.token);
+  };
   crash_and_restart_daemon();
 }
 
@@ -137,6 +144,9 @@ void simulation::crash_and_restart_daemon(bool held) {
   for (const auto& [id, order] : sent_)
     if (!answers.contains(id))
       resend(id);
+  for (size_t i = 0; i < volume_orders_.size(); ++i)
+    if (!volume_answers[i])
+      send_volume_order(i);
 }
 
 request_id simulation::submit(const std::string& name, decltype(command::action) action) {
@@ -154,11 +164,22 @@ void simulation::resend(const request_id& id) {
 }
 
 request_id simulation::launch(const std::string& name, const task_shape& task) {
+  auto accounts = task.accounts;
+  std::vector<volume_use> uses;
+  for (const auto& volume_name : task.volumes) {
+    const auto backing = volume(volume_name).value_or(volume_record{}).backing.value_or(volume_backing{});
+    uses.push_back(
+        {.target = "/" + volume_name, .access = backing.access, .name = volume_name, .id = backing.id});
+    if (!volume_name.empty())
+      accounts = {"east"};
+  }
   std::vector<offer> offers;
-  for (const auto& account_name : task.accounts)
+  for (const auto& account_name : accounts)
     offers.push_back(offer_for(task, account_name));
   return submit(
-      name, launch_command{.job = job_for(task), .offers = offers, .retry_until_up = task.retry_until_up});
+      name,
+      launch_command{
+          .job = job_for(task), .offers = offers, .retry_until_up = task.retry_until_up, .volumes = uses});
 }
 
 request_id simulation::exec(const std::string& name, const task_shape& task) {
@@ -265,6 +286,7 @@ std::vector<std::string> simulation::broken_promises() const {
   for (const auto& [name, machine] : cloud.machines)
     if (!tracked.contains(name))
       broken.push_back(name + " is leaked");
+  check_volumes_and_footholds(broken);
 
   for (const auto& [id, order] : sent_) {
     const auto stored = request(id);

@@ -17,6 +17,9 @@ struct task_shape {
   /// The accounts to try, in order.
   std::vector<std::string> accounts = {"east"};
   bool retry_until_up = false;
+  std::vector<port_range> ports;
+  /// By name; an empty one is ephemeral. A named one pins the task to the account `east`.
+  std::vector<std::string> volumes;
 };
 
 /// The real actors on one thread, with a virtual clock, a faulty cloud and a disk that a crash catches
@@ -42,6 +45,15 @@ public:
   request_id cancel(const std::string& name, std::vector<job_id> jobs);
   request_id down(const std::string& name, bool purge = false);
   void resend(const request_id& id);
+
+  /// These two are resent likewise. Each yields its position in `volume_answers`.
+  size_t apply_volume(const std::string& name, volume_access access = volume_access::read_write_once,
+                      std::optional<std::string> imports = std::nullopt);
+  size_t delete_volume(const std::string& name, bool purge = false);
+  std::vector<std::optional<result<volume_receipt>>> volume_answers;
+  result<volume_receipt> finish(size_t volume_order);
+  /// As it is stored.
+  std::optional<volume_record> volume(const std::string& name) const;
 
   /// Delivers one message, or lets one thing happen. False if nothing is due by `limit`.
   bool step(timestamp limit = timestamp::max());
@@ -70,6 +82,9 @@ private:
   request_id submit(const std::string& name, decltype(command::action) action);
   void write(storage::batch changes, actors::callback<result<void>> done);
   void check_intent_is_stored(const create_request& request);
+  size_t change_volume(decltype(volume_command::action) action);
+  void send_volume_order(size_t position);
+  void check_volumes_and_footholds(std::vector<std::string>& broken) const;
   void stop_daemon();
 
   struct actor_runtime;
@@ -77,6 +92,7 @@ private:
   actors::environment world_;
   std::unique_ptr<actors::control_plane> control_;
   std::map<request_id, command> sent_;
+  std::vector<volume_command> volume_orders_;
   int clusters_made_ = 0;
 };
 

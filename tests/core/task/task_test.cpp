@@ -285,18 +285,14 @@ TEST_CASE("what aloft cannot do is never dropped in silence") {
   constexpr text_case cases[] = {
       {"file_mounts: {/a: {name: b}}", "blocks"},
       {"file_mounts: {/a: 's3://b'}", "blocks"},
-      {"volumes: {/a: b}", "blocks"},
+      {"volumes: {/a: {host_path: /b}}", "blocks"},
       {"resources: {autostop: 5}", "blocks"},
       {"resources: {local_disk: nvme}", "blocks"},
-      {"resources: {network_tier: best}", "blocks"},
       {"managed_secrets: [a]", "blocks"},
       {"secrets: {'secrets:A': }", "blocks"},
       {"config: {hooks: [{run: a}]}", "blocks"},
-      {"experimental: {config_overrides: {kubernetes: {dws: {enabled: yes}}}}", "blocks"},
-      {"secrets: {SKYPILOT_DOCKER_USERNAME: a, SKYPILOT_DOCKER_PASSWORD: b, SKYPILOT_DOCKER_SERVER: c}",
-       "blocks"},
-      {"resources: {ports: 80, gpus: [a, b]}", "notice"},
-      {"resources: {disk_tier: low}", "notice"},
+      {"experimental: {config_overrides: {hooks: [{run: a}]}}", "blocks"},
+      {"resources: {disk_tier: low, gpus: [a, b]}", "notice"},
       {"resources: {job_recovery: FAILOVER}", "notice"},
       {"resources: {priority_class: a}", "notice"},
       {"resources: {accelerator_args: {}}", "notice"},
@@ -304,6 +300,7 @@ TEST_CASE("what aloft cannot do is never dropped in silence") {
       {"pool: {}", "notice"},
       {"event_callback: a", "notice"},
       {"outputs: {a: 1}", "notice"},
+      {"resources: {ports: 80, network_tier: best}\nvolumes: {/a: b}", ""},
       {"resources: {autostop: no, network_tier: standard, use_spot: yes, disk_size: 9}", ""}};
   for (const auto& [given, expected] : cases) {
     CAPTURE(given);
@@ -356,23 +353,6 @@ TEST_CASE("pipelines and job groups") {
         "t.yaml:8:7: two tasks of the job group are named \"a\"");
   CHECK(error_of(validate_file(input_of(header + "name: b"))) ==
         "t.yaml:3:17: the job group has no task named \"a\"");
-}
-
-TEST_CASE("volume files") {
-  const auto volume = must(
-      load_volume({"v.yaml", "name: v\ntype: k8s-pvc\nsize: 1600Mi\nconfig: {access_mode: ReadWriteMany}"}));
-  CHECK(volume.size_gib == 1);
-  CHECK(volume.access == volume_access::read_write_many);
-  CHECK(volume.place.cloud == "kubernetes");
-  constexpr text_case cases[] = {
-      {"name: v\ntype: k8s-pvc\nuse_existing: yes", "no error"},
-      {"name: v\ntype: K8S-PVC", "t.yaml:2:7: type cannot be \"K8S-PVC\""},
-      {"name: v\ntype: k8s-pvc", "t.yaml:1:1: a new volume needs a size"},
-      {"name: V\ntype: k8s-pvc\nsize: 1", "t.yaml:1:7: \"V\" cannot name a volume"},
-      {"name: v\ntype: k8s-pvc\ninfra: aws", "t.yaml:3:8: a volume of this type lives on kubernetes"},
-      {"name: v\ntype: runpod-network-volume\nsize: 10", "t.yaml:1:1: a RunPod volume needs a zone"}};
-  for (const auto& [given, expected] : cases)
-    CHECK(error_of(validate_file(input_of(std::string{given}))) == expected);
 }
 
 } // namespace
