@@ -121,10 +121,12 @@ struct registry_shell {
   }
 
   void found_new_cluster(const command& order) {
-    if (const auto* launch = std::get_if<launch_command>(&order.action); launch && !launch->volumes.empty())
-      if (const auto free = check_holds(*launch, order.by, volumes->table(), holds()); !free)
-        return settle(order.id, fail(free.error()));
     auto state = found_cluster(order, world->new_cluster_id(), world->now());
+    if (state && !state->record.volumes.empty())
+      if (const auto free =
+              check_holds(std::get<launch_command>(order.action), order.by, volumes->table(), holds());
+          !free)
+        state = fail(free.error());
     if (state && clusters.size() >= world->max_clusters)
       state =
           fail(ec::too_large, fmt::format("the daemon has {} clusters, which is its limit", clusters.size()),

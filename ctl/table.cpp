@@ -17,13 +17,13 @@ size_t count_characters(std::string_view text) {
 }
 
 colour colour_of_state(std::string_view state) {
-  if (state == "up" || state == "succeeded" || state == "ok")
+  if (state == "up" || state == "succeeded" || state == "ok" || state == "ready")
     return colour::green;
-  if (state.starts_with("failed") || state == "unreachable" || state == "degraded")
+  if (state.starts_with("failed") || state == "unreachable" || state == "degraded" || state == "not_ready")
     return colour::red;
   if (state == "cancelled" || state == "stopped")
     return colour::dim;
-  return state == "running" ? colour::cyan : colour::yellow;
+  return state == "running" || state == "in_use" ? colour::cyan : colour::yellow;
 }
 
 } // namespace

@@ -173,6 +173,7 @@ def test_data_outlives_its_cluster_and_one_cluster_holds_it_at_a_time(bench):
         )
         assert holder in bench.delete(name, code=1).stderr
     assert bench.launch(holder, {"/data": winner}, run="cat /data/note").stdout == "kept\n"
+    assert "asks for local" in bench.launch("far", {"/data": "data"}, "--infra", "local", code=1).stderr
     assert "does not mount" in bench.launch(holder, {"/other": winner}, code=1).stderr
     again = aloft.run(
         "exec", holder, aloft.task(volumes={"/data": winner, "/other": winner}, run="cat /data/note")
