@@ -1,5 +1,8 @@
 #include "provision/kubernetes/listing/item_parser.hpp"
 
+#include <bit>
+#include <cstring>
+
 #include <fmt/core.h>
 #include <simdjson.h>
 
@@ -28,11 +31,24 @@ bool is_null(json::value& value) {
 
 /// The contents of the string that starts at `first`, unless they have escapes. Few do, and the rest need no
 /// copy.
-std::optional<std::string_view> plain_string(const char* first) {
-  const char* end = first;
-  while (*end != '"' && *end != '\\')
-    ++end;
-  return *end == '"' ? std::optional{std::string_view{first, end}} : std::nullopt;
+[[gnu::always_inline]] inline std::optional<std::string_view> plain_string(const char* first) {
+  // Sixteen bytes at a time, which simdjson's padding allows, so that most strings take one round.
+  using bytes [[gnu::vector_size(16)]] = char;
+  for (const char* end = first;; end += sizeof(bytes)) {
+    bytes some;
+    std::memcpy(&some, end, sizeof(bytes));
+    const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>((some == '"') | (some == '\\'));
+    if ((low | high) == 0)
+      continue;
+    static_assert(std::endian::native == std::endian::little);
+    end += (std::countr_zero(low) + (low == 0 ? std::countr_zero(high) : 0)) / 8;
+    return *end == '"' ? std::optional{std::string_view{first, end}} : std::nullopt;
+  }
+}
+
+[[gnu::always_inline]] inline std::string_view key_of(json::field& member) {
+  const auto plain = plain_string(member.key().raw());
+  return plain ? *plain : member.unescaped_key().value();
 }
 
 std::string_view text_of(json::value& value) {
@@ -53,10 +69,8 @@ template <class Visitor>
 void for_each_member(json::value& object, Visitor visit) {
   for (auto each : object.get_object()) {
     json::field member = std::move(each);
-    if (is_null(member.value()))
-      continue;
-    const auto plain = plain_string(member.key().raw());
-    visit(plain ? *plain : member.unescaped_key().value(), member.value());
+    if (!is_null(member.value()))
+      visit(key_of(member), member.value());
   }
 }
 
@@ -152,25 +166,25 @@ public:
     return type;
   }
 
-  std::string kind() {
-    // kubectl says it second, so the rest is seldom walked twice.
-    for (auto member : object().get_object())
-      if (json::value value;
-          member.key().value() == "kind" && member.value().get(value) == simdjson::SUCCESS && !is_null(value))
-        return std::string{text_of(value)};
+  std::string stated_kind() {
+    for (auto each : object().get_object()) {
+      json::field member = std::move(each);
+      if (!is_null(member.value()) && key_of(member) == "kind")
+        return std::string{text_of(member.value())};
+    }
+    return {};
+  }
 
-    std::string said;
-    std::string guessed;
+  std::string apparent_kind() {
+    std::string kind;
     for_each_section([&](std::string_view section, json::value& contents) {
-      if (section == "kind")
-        said = text_of(contents);
-      else if (section == "spec" || section == "status")
+      if (section == "spec" || section == "status")
         for_each_member(contents, [&](std::string_view key, json::value&) {
           if (key == "containers" || key == "allocatable")
-            guessed = key == "containers" ? "Pod" : "Node";
+            kind = key == "containers" ? "Pod" : "Node";
         });
     });
-    return said.empty() ? guessed : said;
+    return kind;
   }
 
   heading read_heading() {
@@ -217,12 +231,16 @@ public:
     });
     if (!has_spec && !is_event_)
       throw bad_item{"has no spec"};
-    pod_.id.assign(metadata.space).append(1, '/').append(name_).append(1, '/').append(metadata.uid);
-    pod_.is_ending = metadata.is_ending;
+    pod_.id.clear();
+    for (const auto piece : {metadata.space, "/"sv, name_, "/"sv, metadata.uid})
+      pod_.id += piece;
     pod_.held.clear();
     if (!pod_.node.empty() && phase != "Succeeded" && phase != "Failed" &&
         metadata.space != yielding_namespace)
       pod_.held = demand_.totals();
+    if (pod_.held.empty())
+      pod_.node.clear();
+    pod_.is_ending = metadata.is_ending;
     return &pod_;
   }
 
@@ -372,11 +390,6 @@ item_parser::item_parser(accelerator_keys keys) : impl_{std::make_unique<impl>(s
 
 item_parser::~item_parser() = default;
 
-bool item_parser::reads(std::string_view key) {
-  return key == "containers" || key == "initContainers" || key == "overhead" || key == "labels" ||
-         key == "taints" || key == "allocatable" || key == "conditions";
-}
-
 result<void> item_parser::open_object(std::string& json) {
   return impl_->open(json, false);
 }
@@ -386,8 +399,12 @@ result<std::string> item_parser::open_event(std::string& json) {
   return impl_->attempt("an event", [&] { return impl_->event_type(); });
 }
 
-result<std::string> item_parser::kind() {
-  return impl_->attempt("an item", [&] { return impl_->kind(); });
+result<std::string> item_parser::stated_kind() {
+  return impl_->attempt("an item", [&] { return impl_->stated_kind(); });
+}
+
+result<std::string> item_parser::apparent_kind() {
+  return impl_->attempt("an item", [&] { return impl_->apparent_kind(); });
 }
 
 result<heading> item_parser::read_heading() {

@@ -25,16 +25,15 @@ public:
   explicit item_parser(accelerator_keys keys);
   ~item_parser();
 
-  /// Whether anything here reads the list or map with this key in an object's metadata, spec or status.
-  static bool reads(std::string_view key);
-
   /// The other calls read `json`, which must stay as it is meanwhile.
   result<void> open_object(std::string& json);
   /// Likewise, but they read the event's object. Returns the event's type.
   result<std::string> open_event(std::string& json);
 
-  /// As it says, or else `Pod` or `Node` if it looks like one. Empty if it does neither.
-  result<std::string> kind();
+  /// Empty if it does not say.
+  result<std::string> stated_kind();
+  /// `Pod` or `Node` if it looks like one, and else empty.
+  result<std::string> apparent_kind();
   result<heading> read_heading();
   /// The pod lasts until the next call.
   result<const pod_holding*> read_pod();

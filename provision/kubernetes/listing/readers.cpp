@@ -4,17 +4,21 @@
 
 #include "core/base/text.hpp"
 #include "provision/kubernetes/listing/item_parser.hpp"
-#include "provision/kubernetes/listing/splitter.hpp"
+#include "provision/kubernetes/listing/pod_excerpt.hpp"
 
 namespace aloft::kubernetes {
 namespace {
 
-std::optional<item_kind> kind_of_items(std::string_view list_kind) {
-  if (list_kind == "PodList")
+std::optional<item_kind> kind_named(std::string_view name) {
+  if (name == "Pod")
     return item_kind::pod;
-  if (list_kind == "NodeList")
+  if (name == "Node")
     return item_kind::node;
   return std::nullopt;
+}
+
+std::optional<item_kind> kind_of_items(std::string_view list_kind) {
+  return list_kind.ends_with("List") ? kind_named(list_kind.substr(0, list_kind.size() - 4)) : std::nullopt;
 }
 
 std::string describe_status(const heading& status) {
@@ -40,10 +44,11 @@ public:
   impl(item_kind expected, accelerator_keys keys, item_sink sink, scan::function scanner)
       : expected_{expected},
         sink_{std::move(sink)},
+        keys_{keys},
         parser_{std::move(keys)},
         splitter_{splitter::shape::listing,
                   {[this](std::string_view start) { return begin_items(start); },
-                   [this](std::string& item) { return read_item(item); }, item_parser::reads},
+                   [this](const item_text& item) { return read_item(item); }},
                   scanner} {}
 
   splitter& input() { return splitter_; }
@@ -79,13 +84,29 @@ private:
     return {};
   }
 
-  result<void> read_item(std::string& item) {
-    ALOFT_TRY(parser_.open_object(item));
+  /// Opens as much of the item as its kind calls for, and returns that. Nothing if it is no pod or node.
+  result<std::optional<item_kind>> open_item(const item_text& item) {
     auto kind = listed_;
-    if (!kind) {
-      ALOFT_LET(own, parser_.kind());
-      kind = own.empty() ? expected_ : kind_of_items(own + "List");
+    if (kind != item_kind::node) {
+      write_pod_excerpt(item, keys_, text_);
+      ALOFT_TRY(parser_.open_object(text_));
     }
+    if (!kind) {
+      ALOFT_LET(stated, parser_.stated_kind());
+      kind = kind_named(stated);
+      if (!kind && !stated.empty())
+        return std::nullopt;
+    }
+    if (kind != item_kind::pod)
+      ALOFT_TRY(parser_.open_object(text_ = item.json));
+    if (kind)
+      return kind;
+    ALOFT_LET(apparent, parser_.apparent_kind());
+    return kind_named(apparent).value_or(expected_);
+  }
+
+  result<void> read_item(const item_text& item) {
+    ALOFT_LET(kind, open_item(item));
     if (kind == item_kind::pod) {
       ALOFT_LET(pod, parser_.read_pod());
       ++seen_.pods;
@@ -106,6 +127,8 @@ private:
   std::optional<item_kind> listed_;
   item_sink sink_;
   page_end seen_;
+  accelerator_keys keys_;
+  std::string text_;
   item_parser parser_;
   splitter splitter_;
 };
@@ -135,7 +158,7 @@ public:
         sink_{std::move(sink)},
         parser_{std::move(keys)},
         splitter_{splitter::shape::events,
-                  {{}, [this](std::string& event) { return read_event(event); }, item_parser::reads},
+                  {{}, [this](const item_text& event) { return read_event(event.json); }},
                   scan::implementations().front().run} {}
 
   splitter& input() { return splitter_; }
@@ -143,10 +166,10 @@ public:
   bool has_expired() const { return has_expired_; }
 
 private:
-  result<void> read_event(std::string& event) {
+  result<void> read_event(std::string_view event) {
     if (has_expired_)
       return {};
-    ALOFT_LET(type, parser_.open_event(event));
+    ALOFT_LET(type, parser_.open_event(text_ = event));
     if (type == "ADDED" || type == "MODIFIED" || type == "DELETED") {
       ALOFT_TRY(watched_ == item_kind::pod ? read_pod(type == "DELETED") : read_node(type == "DELETED"));
       reach(parser_.resource_version());
@@ -191,6 +214,7 @@ private:
   watch_sink sink_;
   std::string resource_version_;
   bool has_expired_ = false;
+  std::string text_;
   item_parser parser_;
   splitter splitter_;
 };

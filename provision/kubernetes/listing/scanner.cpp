@@ -131,7 +131,7 @@ mask check_words(open_word& word, std::string_view block, mask words) {
 
 mask check_characters(open_character& character, std::string_view block, mask suspects, mask escaped) {
   for (size_t at = 0; at < block.size(); ++at) {
-    if (character.hex_digits == 0 && character.utf8_bytes == 0) {
+    if (!character.is_open()) {
       if (suspects >> at == 0)
         break;
       at += static_cast<size_t>(std::countr_zero(suspects >> at));

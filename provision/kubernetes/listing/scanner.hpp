@@ -11,16 +11,27 @@
 namespace aloft::kubernetes::scan {
 
 constexpr size_t block_bytes = 64;
-/// Small enough to be in the first cache still when it is copied from.
-constexpr size_t slice_bytes = 16 * 1024;
+/// Small enough for the text and its masks to stay in the first cache through all passes.
+constexpr size_t slice_bytes = 64 * block_bytes;
 /// One bit of a word for each level. A pod's managed fields reach about 20.
 constexpr unsigned max_depth = 63;
 
-struct bracket {
-  std::uint16_t offset;
+/// In one word, which is written with one store.
+class bracket {
+public:
+  static constexpr size_t max_offset = (size_t{1} << 24) - 1;
+
+  bracket() = default;
+  bracket(size_t offset, size_t depth, size_t opens)
+      : bits_{static_cast<std::uint32_t>((offset << 8) + depth * 2 + opens)} {}
+
+  size_t offset() const { return bits_ >> 8; }
   /// 1 for the brackets of a top-level value.
-  std::uint8_t depth;
-  bool opens;
+  unsigned depth() const { return bits_ >> 1 & 0x7f; }
+  bool opens() const { return (bits_ & 1) != 0; }
+
+private:
+  std::uint32_t bits_;
 };
 
 /// A number, `true`, `false` or `null` that a block ended in.
@@ -35,6 +46,8 @@ struct open_character {
   std::uint8_t utf8_bytes = 0;
   std::uint8_t lowest = 0x80;
   std::uint8_t highest = 0xbf;
+
+  bool is_open() const { return hex_digits != 0 || utf8_bytes != 0; }
 };
 
 /// What one block hands to the next. The flags are 0 or 1.
@@ -42,13 +55,12 @@ struct carries {
   std::uint64_t is_escaped = 0;
   std::uint64_t in_string = 0;
   std::uint64_t in_word = 0;
-  std::uint64_t in_character = 0;
   std::uint64_t after_open_or_comma = 0;
   std::uint64_t after_separator = 0;
   std::uint64_t after_key = 0;
-  /// A bit for each open bracket, set for `[`; the innermost is the lowest.
+  /// The bit of each depth is set while a `[` is open there.
   std::uint64_t arrays = 0;
-  unsigned depth = 0;
+  std::uint64_t depth = 0;
 };
 
 struct state {
@@ -57,7 +69,6 @@ struct state {
   carries carried;
   open_word word;
   open_character character;
-  bool is_too_deep = false;
 };
 
 struct findings {
@@ -65,6 +76,8 @@ struct findings {
   /// The offset of the first byte that cannot be JSON. Brackets from there on mean nothing, nor does the
   /// state.
   std::optional<size_t> fault;
+  /// Whether that byte is wrong only by its depth.
+  bool is_too_deep = false;
 };
 
 /// `slice` has at most `slice_bytes`, and `found` has room for a bracket for each of them.

@@ -45,135 +45,145 @@ bool spells(std::string_view key, std::string_view name) {
 
 } // namespace
 
+bool ends_in_member(std::string_view json, std::string_view name) {
+  return spells(key_of_last_bracket(json), name);
+}
+
 splitter::splitter(shape expected, handlers to, scan::function scanner)
     : shape_{expected},
       to_{std::move(to)},
       scanner_{scanner},
       item_depth_{expected == shape::listing ? 3U : 1U},
-      scanned_{.reported_depth = expected == shape::listing ? 5U : 4U},
-      brackets_{std::make_unique_for_overwrite<scan::bracket[]>(scan::slice_bytes)} {}
+      scanned_{.reported_depth = expected == shape::listing ? 5U : 1U} {}
 
 result<void> splitter::feed(std::string_view chunk) {
+  chunk_ = chunk;
+  advanced_ = 0;
   if (health_)
-    health_ = skip_byte_order_mark(chunk);
-  while (health_ && !chunk.empty()) {
-    const auto slice = chunk.substr(0, scan::slice_bytes);
-    health_ = feed_slice(slice);
-    chunk.remove_prefix(slice.size());
-  }
+    health_ = feed_chunk();
   return health_;
 }
 
 result<std::string> splitter::finish() {
   ALOFT_TRY(health_);
-  position_ = bytes_before_slice_;
+  position_ = bytes_before_chunk_;
   if (place_ != place::outside)
-    return fail(ec::invalid, fmt::format("it is cut short after {} bytes", bytes_before_slice_));
+    return fail(ec::invalid, fmt::format("it is cut short after {} bytes", bytes_before_chunk_));
   if (envelope_.empty())
     return fail(ec::invalid, "it is empty");
   return envelope_;
 }
 
-result<void> splitter::skip_byte_order_mark(std::string_view& chunk) {
-  while (!chunk.empty() && mark_bytes_ == bytes_before_slice_ && mark_bytes_ < byte_order_mark.size()) {
-    if (chunk.front() != byte_order_mark[mark_bytes_])
+result<void> splitter::feed_chunk() {
+  ALOFT_TRY(skip_byte_order_mark());
+  for (size_t start = 0; start < chunk_.size(); start += scan::slice_bytes)
+    ALOFT_TRY(feed_slice(start));
+  ALOFT_TRY(advance(chunk_.size()));
+  bytes_before_chunk_ += chunk_.size();
+  return {};
+}
+
+result<void> splitter::skip_byte_order_mark() {
+  while (!chunk_.empty() && mark_bytes_ == bytes_before_chunk_ && mark_bytes_ < byte_order_mark.size()) {
+    if (chunk_.front() != byte_order_mark[mark_bytes_])
       return mark_bytes_ == 0 ? result<void>{} : refuse_stray(0);
-    chunk.remove_prefix(1);
-    bytes_before_slice_ = ++mark_bytes_;
+    chunk_.remove_prefix(1);
+    bytes_before_chunk_ = ++mark_bytes_;
   }
   return {};
 }
 
-result<void> splitter::feed_slice(std::string_view slice) {
-  slice_ = slice;
-  advanced_ = 0;
-  const auto found = scanner_(scanned_, slice, brackets_.get());
-  const size_t sound = found.fault.value_or(slice.size());
-  for (size_t i = 0; i < found.brackets && brackets_[i].offset < sound; ++i)
-    ALOFT_TRY(on_bracket(brackets_[i]));
-  ALOFT_TRY(advance(sound));
-  if (found.fault && place_ == place::outside)
-    return refuse_stray(sound);
-  if (found.fault && scanned_.is_too_deep)
-    return refuse(sound, fmt::format("it is nested more than {} levels deep", scan::max_depth));
-  if (found.fault)
-    return refuse(sound, fmt::format("it is not valid JSON at byte {}", bytes_before_slice_ + sound + 1));
-  bytes_before_slice_ += slice.size();
-  return {};
+result<void> splitter::feed_slice(size_t start) {
+  const auto slice = chunk_.substr(start, scan::slice_bytes);
+  std::array<scan::bracket, scan::slice_bytes> brackets;
+  const auto found = scanner_(scanned_, slice, brackets.data());
+  const size_t end = start + found.fault.value_or(slice.size());
+  for (const auto each : std::span{brackets}.first(found.brackets)) {
+    const size_t offset = start + each.offset();
+    if (offset >= end)
+      break;
+    if (each.depth() > item_depth_ && place_ == place::item)
+      outline_.emplace_back(bytes_before_chunk_ + offset - position_, each.depth() - item_depth_,
+                            each.opens());
+    else
+      ALOFT_TRY(on_bracket(offset, each.depth(), each.opens()));
+  }
+  if (!found.fault)
+    return place_ == place::item ? check_item_size(end) : advance(end);
+  ALOFT_TRY(advance(end));
+  if (place_ == place::outside)
+    return refuse_stray(end);
+  if (found.is_too_deep)
+    return refuse(end, fmt::format("it is nested more than {} levels deep", scan::max_depth));
+  return refuse(end, fmt::format("it is not valid JSON at byte {}", bytes_before_chunk_ + end + 1));
 }
 
 result<void> splitter::advance(size_t end) {
   const size_t start = std::exchange(advanced_, end);
-  const auto text = slice_.substr(start, end - start);
-  if (place_ == place::outside || place_ == place::between_items) {
-    for (size_t i = 0; i < text.size(); ++i)
-      if (!is_space(text[i]) && (text[i] != ',' || place_ == place::outside))
-        return refuse_stray(start + i);
+  const auto text = chunk_.substr(start, end - start);
+  if (place_ == place::item) {
+    item_ += text;
   } else if (place_ == place::envelope) {
     if (envelope_.size() + text.size() > max_envelope_bytes)
       return refuse(start, "it is not a listing: more than 1 MiB of it is outside any items");
     envelope_ += text;
   } else {
-    if (bytes_before_slice_ + end - position_ > max_item_bytes)
-      return fail(ec::too_large, "it has an item of more than 16 MiB");
-    if (place_ == place::item)
-      item_ += text;
+    for (size_t i = 0; i < text.size(); ++i)
+      if (!is_space(text[i]) && (text[i] != ',' || place_ == place::outside))
+        return refuse_stray(start + i);
   }
   return {};
 }
 
-result<void> splitter::on_bracket(scan::bracket found) {
-  const size_t after = size_t{found.offset} + 1;
-  switch (place_) {
-    case place::item:
-      if (found.depth == scanned_.reported_depth && found.opens) {
-        ALOFT_TRY(advance(after));
-        if (const auto key = key_of_last_bracket(item_); !to_.is_read(key) && !key.contains('\\'))
-          place_ = place::unread_part;
-      } else if (found.depth == item_depth_) {
-        ALOFT_TRY(advance(after));
-        place_ = shape_ == shape::listing ? place::between_items : place::outside;
-        return to_.on_item(item_);
-      }
-      return {};
-    case place::unread_part:
-      // Nothing deeper is reported, so this is its end.
-      ALOFT_TRY(advance(found.offset));
-      place_ = place::item;
-      return {};
-    case place::envelope:
-      ALOFT_TRY(advance(after));
-      if (found.depth == 1) {
-        place_ = place::outside;
-      } else if (found.depth == 2 && envelope_.back() == '[' &&
-                 spells(key_of_last_bracket(envelope_), "items")) {
-        place_ = place::between_items;
-        return to_.on_items(envelope_);
-      }
-      return {};
-    case place::between_items:
-    case place::outside:
-      ALOFT_TRY(advance(found.offset));
-      if (found.opens)
-        return begin_object(found);
-      place_ = place::envelope;
-      return {};
+result<void> splitter::on_bracket(size_t offset, unsigned depth, bool opens) {
+  if (place_ == place::item)
+    return end_item(offset + 1);
+  if (place_ != place::envelope) {
+    ALOFT_TRY(advance(offset));
+    if (opens)
+      return begin_object(offset, depth == item_depth_);
+    place_ = place::envelope;
+    return {};
+  }
+  ALOFT_TRY(advance(offset + 1));
+  if (depth == 1) {
+    place_ = place::outside;
+  } else if (depth == 2 && envelope_.back() == '[' && ends_in_member(envelope_, "items")) {
+    place_ = place::between_items;
+    return to_.on_items(envelope_);
   }
   return {};
 }
 
-result<void> splitter::begin_object(scan::bracket found) {
-  const bool is_item = found.depth == item_depth_;
-  if (slice_[found.offset] != '{' || (!is_item && !envelope_.empty()))
-    return refuse_stray(found.offset);
+result<void> splitter::begin_object(size_t offset, bool is_item) {
+  if (chunk_[offset] != '{' || (!is_item && !envelope_.empty()))
+    return refuse_stray(offset);
   place_ = is_item ? place::item : place::envelope;
-  position_ = bytes_before_slice_ + found.offset;
+  position_ = bytes_before_chunk_ + offset;
   item_.clear();
+  outline_.clear();
+  return {};
+}
+
+result<void> splitter::end_item(size_t end) {
+  ALOFT_TRY(check_item_size(end));
+  const size_t start = std::exchange(advanced_, end);
+  auto json = chunk_.substr(start, end - start);
+  if (!item_.empty())
+    json = item_ += json;
+  place_ = shape_ == shape::listing ? place::between_items : place::outside;
+  return to_.on_item({json, outline_});
+}
+
+result<void> splitter::check_item_size(size_t end) const {
+  static_assert(max_item_bytes + scan::slice_bytes <= scan::bracket::max_offset);
+  if (bytes_before_chunk_ + end - position_ > max_item_bytes)
+    return fail(ec::too_large, "it has an item of more than 8 MiB");
   return {};
 }
 
 std::unexpected<failure> splitter::refuse(size_t offset, std::string message) {
-  position_ = bytes_before_slice_ + offset;
+  position_ = bytes_before_chunk_ + offset;
   return fail(ec::invalid, std::move(message));
 }
 

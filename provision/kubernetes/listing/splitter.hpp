@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <span>
 #include <string>
 
 #include "core/base/failure.hpp"
@@ -9,28 +9,35 @@
 
 namespace aloft::kubernetes {
 
-/// Cuts JSON that arrives in chunks into items, and refuses all that is not JSON, wherever it is. The lists
-/// and maps of an item that nobody reads, which are most of it, are handed on empty.
+/// One item, which is valid JSON.
+struct item_text {
+  std::string_view json;
+  /// In a listing, the brackets of its members and of theirs, at depths 1 and 2, with their offsets in
+  /// `json`.
+  std::span<const scan::bracket> outline;
+};
+
+/// Whether `name` is the key of the bracket that ends `json`, which is the start of a valid object.
+bool ends_in_member(std::string_view json, std::string_view name);
+
+/// Cuts JSON that arrives in chunks into items, and refuses all that is not JSON, wherever it is.
 class splitter {
 public:
   enum class shape {
     /// One object, whose `items` are the items.
     listing,
-    /// Any number of objects, each of which is an item with a pod or node as one of its members.
+    /// Any number of objects, each of which is an item.
     events
   };
 
-  /// Many times the largest object that etcd stores.
-  static constexpr size_t max_item_bytes = size_t{16} << 20;
+  /// Several times the largest object that etcd stores.
+  static constexpr size_t max_item_bytes = size_t{8} << 20;
   static constexpr size_t max_envelope_bytes = size_t{1} << 20;
 
   struct handlers {
     /// With the listing up to and with the `[` of its items.
     std::function<result<void>(std::string_view)> on_items;
-    /// The text may be changed, and is reused afterwards.
-    std::function<result<void>(std::string&)> on_item;
-    /// Whether the list or map with this key in an object's metadata, spec or status is read.
-    std::function<bool(std::string_view)> is_read;
+    std::function<result<void>(const item_text&)> on_item;
   };
 
   splitter(shape expected, handlers to, scan::function scanner);
@@ -45,14 +52,18 @@ public:
   std::uint64_t position() const { return position_; }
 
 private:
-  enum class place { outside, envelope, between_items, item, unread_part };
+  enum class place { outside, envelope, between_items, item };
 
-  result<void> feed_slice(std::string_view slice);
-  result<void> skip_byte_order_mark(std::string_view& chunk);
-  /// Deals with the bytes of the slice up to `end`, which are all in one place.
+  /// Offsets are in the chunk.
+  result<void> feed_chunk();
+  result<void> feed_slice(size_t start);
+  result<void> skip_byte_order_mark();
+  /// Deals with the bytes up to `end`, which are all in one place.
   result<void> advance(size_t end);
-  result<void> on_bracket(scan::bracket found);
-  result<void> begin_object(scan::bracket found);
+  result<void> on_bracket(size_t offset, unsigned depth, bool opens);
+  result<void> begin_object(size_t offset, bool is_item);
+  result<void> end_item(size_t end);
+  result<void> check_item_size(size_t end) const;
   std::unexpected<failure> refuse(size_t offset, std::string message);
   std::unexpected<failure> refuse_stray(size_t offset);
 
@@ -61,17 +72,18 @@ private:
   scan::function scanner_;
   unsigned item_depth_;
   scan::state scanned_;
-  std::unique_ptr<scan::bracket[]> brackets_;
 
-  std::string_view slice_;
+  std::string_view chunk_;
   size_t advanced_ = 0;
-  std::uint64_t bytes_before_slice_ = 0;
+  std::uint64_t bytes_before_chunk_ = 0;
   std::uint64_t position_ = 0;
   size_t mark_bytes_ = 0;
 
   place place_ = place::outside;
   std::string envelope_;
+  /// Only an item that is cut by the end of a chunk is copied.
   std::string item_;
+  std::vector<scan::bracket> outline_;
   result<void> health_;
 };
 

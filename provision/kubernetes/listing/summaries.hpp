@@ -40,6 +40,7 @@ struct node_summary {
 struct pod_holding {
   /// Tells it from all other pods: `namespace/name/uid`.
   std::string id;
+  /// Empty if it holds nothing.
   std::string node;
   /// By resource key. Empty if it is finished, unbound or yields to any work.
   std::vector<std::pair<std::string, std::int64_t>> held;

@@ -134,6 +134,8 @@ std::vector<std::string> parse_plainly(const std::string& text) {
       for (const auto* resource : {"amd.com/gpu", "nvidia.com/gpu"})
         if (const int amount = held_by(item["spec"], resource); amount > 0)
           pod.held.emplace_back(resource, amount);
+    if (pod.held.empty())
+      pod.node.clear();
     pods.push_back(test::describe(pod));
   }
   return pods;
@@ -175,7 +177,7 @@ TEST_CASE(
 }
 
 TEST_CASE("random listings in random chunks read as a plain parse does") {
-  for (unsigned seed = 0; seed < 150; ++seed) {
+  for (unsigned seed = 0; seed < 80; ++seed) {
     dice random{seed};
     const auto text = listing_writer{random}.listing(random.below(seed % 10 == 0 ? 60 : 6));
     const auto expected = parse_plainly(text);

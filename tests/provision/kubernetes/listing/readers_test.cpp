@@ -38,7 +38,7 @@ std::string spec_of(const lines& containers, const lines& init_containers = {}) 
 
 std::string held_by(const std::string& item) {
   const auto line = must_read(pod_list(item)).pods.at(0);
-  return std::string{trim(std::string_view{line}.substr(line.find(" n") + 2))};
+  return line.ends_with(' ') ? "" : line.substr(line.find(" n ") + 3);
 }
 
 std::string refusal_of(const std::string& json) {
@@ -135,6 +135,7 @@ TEST_CASE("a pod holds the larger of its containers with its sidecars and its bu
        1},
       {spec_of({R"({"resources":{"limits":{"nvidia.com\/gpu":" 2000m"}}})", R"({"resources":null})", "{}"}),
        2},
+      {spec_of({R"({"args":["\\","\"a.com/b\""],"resources":{"limits":{"nvidia.com/gp\u0075":"2"}}})"}), 2},
       {spec_of({asks(1)}) + R"(,"ephemeralContainers":[)" + asks(4) + "]", 1}};
   for (const auto& [spec, count] : cases) {
     CAPTURE(spec);
@@ -234,8 +235,8 @@ TEST_CASE("what is not a whole listing is refused, with the cause") {
       {pod_list("{}"), "has no name"},
       {pod_list(R"({"metadata":{"name":"a"}})"), "the pod \"a\" has no spec"},
       {pod_list(R"({"kind":"Node","metadata":{"name":"a"},"spec":{}})"), "kind \"Node\""},
-      {pod_list(pod(R"("containers":{})")), "the pod \"a\" has a field of the wrong type"},
-      {pod_list(pod(R"("containers":[3])")), "wrong type"},
+      {pod_list(pod(R"("containers":)" + asks(1))), "the pod \"a\" has a field of the wrong type"},
+      {pod_list(pod(spec_of({"3", asks(1)}))), "wrong type"},
       {with_amount("\"two\""), "\"two\" of amd.com/gpu, which is not an amount"},
       {with_amount("\"-1\""), "not an amount"},
       {with_amount("true"), "wrong type"},
@@ -253,8 +254,8 @@ TEST_CASE("input without end is refused before it fills the memory") {
   const auto [start, piece, cause] = GENERATE_COPY(table<std::string, std::string, std::string>({
       {in_spec, "[", "nested"},
       {in_spec, R"({"a":)", "nested"},
-      {in_spec + '"', "a", "16 MiB"},
-      {in_spec + '[', "{},", "16 MiB"},
+      {in_spec + '"', "a", "8 MiB"},
+      {in_spec + '[', "{},", "8 MiB"},
       {in_spec, "1", "not valid JSON"},
       {R"({"padding":")", "a", "1 MiB"},
   }));
@@ -290,7 +291,7 @@ TEST_CASE("a watch tells of each event as soon as its last byte is there") {
       CHECK(watch.reader.resource_version() == std::to_string(i + 1));
       REQUIRE(watch.reader.feed("\n"));
     }
-    CHECK(watch.seen == lines{"/a/ n nvidia.com/gpu=2", "/a/ n", "deleted /a/"});
+    CHECK(watch.seen == lines{"/a/ n nvidia.com/gpu=2", "/a/ ", "deleted /a/"});
     CHECK_FALSE(watch.reader.has_expired());
   }
 }

@@ -70,9 +70,9 @@ inline std::string scan_trace(kubernetes::scan::function scanner, std::string_vi
   std::string trace;
   for (size_t start = 0; start < json.size(); start += step) {
     const auto found = scanner(progress, json.substr(start, step), brackets.data());
-    for (size_t i = 0; i < found.brackets && brackets[i].offset < found.fault.value_or(step); ++i)
-      trace += std::to_string(start + brackets[i].offset) + (brackets[i].opens ? '+' : '-') +
-               std::to_string(brackets[i].depth) + ' ';
+    for (size_t i = 0; i < found.brackets && brackets[i].offset() < found.fault.value_or(step); ++i)
+      trace += std::to_string(start + brackets[i].offset()) + (brackets[i].opens() ? '+' : '-') +
+               std::to_string(brackets[i].depth()) + ' ';
     if (found.fault)
       return trace + "fault at " + std::to_string(start + *found.fault);
   }
@@ -84,7 +84,10 @@ inline std::string scan_trace(kubernetes::scan::function scanner, std::string_vi
 inline std::string find_disagreement(unsigned seed) {
   static const auto all = kubernetes::scan::implementations();
   dice random{seed};
-  auto json = random.container(true, 7);
+  std::string json;
+  // Some fill several slices.
+  for (size_t n = seed % 16 < 2 ? 40 : 1; n > 0; --n)
+    json += random.container(true, 7);
   if (seed % 2 == 0)
     json = random.damage(json);
   const auto expected = scan_trace(all.back().run, json, kubernetes::scan::slice_bytes);
