@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from harness import labs
 
 from bench import gpu_index, on_kubernetes, on_local
+from bench import parser as listing_parser
 from bench.measure import Figure
 
 ON_LOCAL = {"idle": on_local.idle, "local-1000": on_local.many_launches}
 ON_LOCAL["gpu-index"] = gpu_index.on_a_large_cluster
+ON_LOCAL["parser"] = listing_parser.from_a_file
 ON_KUBERNETES = {
     "launch": on_kubernetes.one_launch,
     "exec": on_kubernetes.one_exec,

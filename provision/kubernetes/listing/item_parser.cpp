@@ -1,12 +1,10 @@
 #include "provision/kubernetes/listing/item_parser.hpp"
 
-#include <bit>
-#include <cstring>
-
 #include <fmt/core.h>
 #include <simdjson.h>
 
 #include "core/base/text.hpp"
+#include "provision/kubernetes/listing/byte_search.hpp"
 #include "provision/kubernetes/listing/pod_demand.hpp"
 #include "provision/kubernetes/listing/quantity.hpp"
 
@@ -33,15 +31,12 @@ bool is_null(json::value& value) {
 /// copy.
 [[gnu::always_inline]] inline std::optional<std::string_view> plain_string(const char* first) {
   // Sixteen bytes at a time, which simdjson's padding allows, so that most strings take one round.
-  using bytes [[gnu::vector_size(16)]] = char;
-  for (const char* end = first;; end += sizeof(bytes)) {
-    bytes some;
-    std::memcpy(&some, end, sizeof(bytes));
-    const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>((some == '"') | (some == '\\'));
-    if ((low | high) == 0)
+  for (const char* end = first;; end += sizeof(sixteen_bytes)) {
+    const auto some = load_sixteen(end);
+    const auto stops = (some == '"') | (some == '\\');
+    if (!has_match(stops))
       continue;
-    static_assert(std::endian::native == std::endian::little);
-    end += (std::countr_zero(low) + (low == 0 ? std::countr_zero(high) : 0)) / 8;
+    end += first_match(stops);
     return *end == '"' ? std::optional{std::string_view{first, end}} : std::nullopt;
   }
 }
@@ -213,7 +208,7 @@ public:
     return read;
   }
 
-  const pod_holding* read_pod() {
+  [[gnu::flatten]] const pod_holding* read_pod() {
     demand_.clear();
     pod_.node.clear();
     std::string_view phase;

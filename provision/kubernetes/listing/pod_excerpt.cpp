@@ -2,27 +2,29 @@
 
 #include <algorithm>
 
+#include "provision/kubernetes/listing/byte_search.hpp"
+#include "provision/kubernetes/listing/raw_keys.hpp"
+
 namespace aloft::kubernetes {
 namespace {
 
-/// Every built-in key has `.com/`, unless an escape hides it.
-constexpr bool is_clue(char first, char second) {
-  return ((first == 'm') & (second == '/')) | (first == '\\');
-}
-
-/// The first clue at or after `at`, or the size.
+/// Where the next `m/` or backslash is, or the size. Every built-in key has `.com/`, unless an escape hides
+/// it.
 size_t find_clue(std::string_view json, size_t at) {
-  // With no branch inside, the compiler tests a whole stride with a few vector instructions.
-  constexpr size_t stride = 32;
-  for (const char* text = json.data(); at + stride < json.size(); at += stride) {
-    unsigned char clues = 0;
-    for (size_t i = 0; i < stride; ++i)
-      clues |= is_clue(text[at + i], text[at + i + 1]) ? 0xff : 0;
-    if (clues != 0)
-      break;
-  }
+  const auto clues_at = [&](size_t start) {
+    const auto some = load_sixteen(json.begin() + start);
+    return ((some == 'm') & (load_sixteen(json.begin() + start + 1) == '/')) | (some == '\\');
+  };
+  while (at + 64 < json.size() &&
+         !has_match(clues_at(at) | clues_at(at + 16) | clues_at(at + 32) | clues_at(at + 48)))
+    at += 64;
+  for (; at + 16 < json.size(); at += 16)
+    if (const auto clues = clues_at(at); has_match(clues))
+      return at + first_match(clues);
+  if (json.size() > 16 && !has_match(clues_at(json.size() - 17)))
+    return json.size();
   for (; at + 1 < json.size(); ++at)
-    if (is_clue(json[at], json[at + 1]))
+    if (json[at] == '\\' || (json[at] == 'm' && json[at + 1] == '/'))
       return at;
   return json.size();
 }
@@ -55,9 +57,7 @@ struct part {
   std::span<const scan::bracket> inner;
 
   std::string_view text(const item_text& of) const { return of.json.substr(open, close + 1 - open); }
-  bool is(std::string_view key, const item_text& of) const {
-    return ends_in_member(of.json.substr(0, open + 1), key);
-  }
+  std::string_view key(const item_text& of) const { return key_of_last_bracket(of.json.substr(0, open + 1)); }
 };
 
 template <class Visitor>
@@ -76,9 +76,10 @@ void write_pod_excerpt(const item_text& pod, const accelerator_keys& keys, std::
   std::optional<size_t> metadata;
   std::optional<size_t> spec_with_accelerators;
   for_each_part(pod.outline, [&](const part& section) {
-    if (!metadata && section.is("metadata", pod))
+    const auto key = section.key(pod);
+    if (spells(key, "metadata"))
       metadata = section.open;
-    else if (section.is("spec", pod) && may_name_accelerator(section.text(pod), keys))
+    else if (spells(key, "spec") && may_name_accelerator(section.text(pod), keys))
       spec_with_accelerators = section.open;
   });
 

@@ -9,42 +9,32 @@
 namespace aloft::kubernetes::scan {
 namespace {
 
-/// Eight bytes at a time, in an ordinary word.
+constexpr mask each_byte = 0x0101010101010101;
+
 struct portable {
-  static constexpr mask each_byte = 0x0101010101010101;
+  using lanes [[gnu::vector_size(16)]] = mask;
 
-  /// The top bit of each byte, gathered into the low eight.
-  static mask top_bits(mask bytes) { return (bytes & each_byte * 0x80) * 0x0002040810204081 >> 56; }
+  static mask top_bits(lanes some) { return some[0] >> 63 | some[1] >> 63 << 1; }
 
-  /// The top bit of each byte is set unless it is `wanted`.
-  static mask differ(mask bytes, unsigned char wanted) {
-    const mask difference = bytes ^ each_byte * wanted;
-    return ((difference & each_byte * 0x7f) + each_byte * 0x7f) | difference;
-  }
-
-  static byte_classes classify(const char* text) {
-    byte_classes is;
-    for (unsigned at = 0; at < block_bytes; at += 8) {
-      mask bytes = 0;
-      std::memcpy(&bytes, text + at, 8);
-      if constexpr (std::endian::native == std::endian::big)
-        bytes = std::byteswap(bytes);
-      const mask as_curly = bytes | each_byte * 0x20;
-      const mask solid = differ(bytes, ' ') & differ(bytes, '\n') & differ(bytes, '\t') & differ(bytes, '\r');
-      is.quote |= top_bits(~differ(bytes, '"')) << at;
-      is.backslash |= top_bits(~differ(bytes, '\\')) << at;
-      is.space |= top_bits(~solid) << at;
-      is.unusual |= top_bits(bytes | ~(bytes << 1 | bytes << 2)) << at;
-      is.open |= top_bits(~differ(as_curly, '{')) << at;
-      is.close |= top_bits(~differ(as_curly, '}')) << at;
-      is.curly |= top_bits(bytes << 2) << at;
-      is.comma |= top_bits(~differ(bytes, ',')) << at;
-      is.colon |= top_bits(~differ(bytes, ':')) << at;
+  static void classify(const char* text, class_masks& out, size_t block) {
+    // Each bit of the class has 16 bits of a word to itself, so that one shift files them all.
+    static constexpr auto spaced_classes = [] {
+      std::array<mask, 256> all{};
+      for (size_t byte = 0; byte < all.size(); ++byte)
+        for (size_t bit = 0; bit < 4; ++bit)
+          all[byte] |= (mask{class_of(static_cast<unsigned char>(byte))} >> bit & 1) << 16 * bit;
+      return all;
+    }();
+    for (auto& each : out)
+      each.of[block] = 0;
+    for (size_t start = 0; start < block_bytes; start += 16) {
+      mask bits = 0;
+      for (size_t i = 0; i < 16; ++i)
+        bits |= spaced_classes[static_cast<unsigned char>(text[start + i])] << i;
+      for (size_t bit = 0; bit < 4; ++bit)
+        out[bit].of[block] |= (bits >> 16 * bit & 0xffff) << start;
     }
-    return is;
   }
-
-  static mask running_parity(mask bits) { return scan::running_parity(bits); }
 };
 
 bool is_number(std::string_view text) {
@@ -73,6 +63,31 @@ bool is_number(std::string_view text) {
 
 bool is_word(std::string_view text) {
   return text == "true" || text == "false" || text == "null" || is_number(text);
+}
+
+constexpr mask packed(std::string_view text) {
+  mask bytes = 0;
+  for (size_t i = 0; i < text.size(); ++i)
+    bytes |= mask{static_cast<unsigned char>(text[i])} << 8 * i;
+  return bytes;
+}
+
+/// Accepts nearly all words with no branch to mispredict. Eight bytes can be read, and `size` is less.
+bool is_common_word(const char* first, size_t size) {
+  mask bytes = 0;
+  std::memcpy(&bytes, first, sizeof(bytes));
+  if constexpr (std::endian::native == std::endian::big)
+    bytes = std::byteswap(bytes);
+  const mask own = (mask{1} << 8 * size) - 1;
+  // The bit above the word tells `true` from `true` and a zero byte.
+  const mask word = (bytes & own) + own + 1;
+  const mask digits = bytes ^ each_byte * '0';
+  const bool are_digits = ((digits | (digits + each_byte * 6)) & each_byte * 0xf0 & own) == 0;
+  constexpr std::array literals{packed("true\1"), packed("false\1"), packed("null\1")};
+  bool is_valid = are_digits & ((size == 1) | ((bytes & 0xff) != '0'));
+  for (const mask literal : literals)
+    is_valid |= word == literal;
+  return is_valid;
 }
 
 bool is_hex_digit(unsigned char c) {
@@ -105,6 +120,19 @@ bool take_byte(open_character& character, unsigned char c, bool is_escaped) {
 
 } // namespace
 
+void drop_escaped_backslashes(masks& backslashes, size_t blocks) {
+  mask before = backslashes.lead[3];
+  for (size_t i = 0; i < blocks; ++i) {
+    mask rest = backslashes.of[i] & ~(before >> 63);
+    for (before = 0; rest != 0;) {
+      const mask first = rest & -rest;
+      before |= first;
+      rest &= ~(first | first << 1);
+    }
+    backslashes.of[i] = before;
+  }
+}
+
 mask check_words(open_word& word, std::string_view block, mask words) {
   // A fault is put on the byte after its word, which is in this block however the word was cut.
   size_t start = word.size != 0 ? 0 : static_cast<size_t>(std::countr_zero(words));
@@ -112,6 +140,8 @@ mask check_words(open_word& word, std::string_view block, mask words) {
     const auto size = static_cast<size_t>(std::countr_one(words >> start));
     const size_t end = start + size;
     std::string_view letters{block.data() + start, size};
+    const bool is_common =
+        word.size == 0 && size < 8 && start + 8 <= block.size() && is_common_word(letters.begin(), size);
     if (word.size != 0 || end == block.size()) {
       if (const size_t room = word.letters.size() - word.size; size > room)
         return mask{1} << (start + room);
@@ -122,7 +152,7 @@ mask check_words(open_word& word, std::string_view block, mask words) {
       letters = {word.letters.data(), word.size};
       word.size = 0;
     }
-    if (!is_word(letters))
+    if (!is_common && !is_word(letters))
       return mask{1} << end;
     start = end + static_cast<size_t>(std::countr_zero(words >> end));
   }
@@ -150,7 +180,7 @@ std::vector<implementation> implementations() {
   std::vector<implementation> usable;
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
-      __builtin_cpu_supports("pclmul") && __builtin_cpu_supports("popcnt"))
+      __builtin_cpu_supports("popcnt"))
     usable.push_back({"avx2", run_avx2});
 #elif defined(__aarch64__)
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0 && std::endian::native == std::endian::little)

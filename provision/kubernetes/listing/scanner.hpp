@@ -11,7 +11,7 @@
 namespace aloft::kubernetes::scan {
 
 constexpr size_t block_bytes = 64;
-/// Small enough for the text and its masks to stay in the first cache through all passes.
+/// A word has a bit for each of its blocks.
 constexpr size_t slice_bytes = 64 * block_bytes;
 /// One bit of a word for each level. A pod's managed fields reach about 20.
 constexpr unsigned max_depth = 63;
@@ -54,7 +54,6 @@ struct open_character {
 struct carries {
   std::uint64_t is_escaped = 0;
   std::uint64_t in_string = 0;
-  std::uint64_t in_word = 0;
   std::uint64_t after_open_or_comma = 0;
   std::uint64_t after_separator = 0;
   std::uint64_t after_key = 0;

@@ -2,68 +2,61 @@
 
 #include <immintrin.h>
 
-#include "provision/kubernetes/listing/scanner_kernel.hpp"
+#include "provision/kubernetes/listing/scanner_parts.hpp"
 
-// For single functions and not the file, so that no inline function that others share is built with it.
-#define ALOFT_AVX2 [[gnu::target("avx2,bmi,bmi2,pclmul,popcnt")]]
+// A flag for the whole file would also apply to the inline functions that it shares with others.
+#pragma clang attribute push([[gnu::target("avx2,bmi,bmi2,popcnt")]], apply_to = function)
+
+#include "provision/kubernetes/listing/scanner_kernel.hpp"
 
 namespace aloft::kubernetes::scan {
 namespace {
 
 struct avx2 {
-  struct block {
-    __m256i low;
-    __m256i high;
-  };
+  using lanes [[gnu::vector_size(32)]] = mask;
 
-  ALOFT_AVX2 static mask top_bits(__m256i low, __m256i high) {
-    return static_cast<std::uint32_t>(_mm256_movemask_epi8(low)) |
-           static_cast<mask>(_mm256_movemask_epi8(high)) << 32;
+  static mask top_bits(lanes some) {
+    return static_cast<unsigned>(_mm256_movemask_pd(reinterpret_cast<__m256d>(some)));
   }
 
-  ALOFT_AVX2 static mask equal(const block& bytes, char wanted) {
-    const auto all = _mm256_set1_epi8(wanted);
-    return top_bits(_mm256_cmpeq_epi8(bytes.low, all), _mm256_cmpeq_epi8(bytes.high, all));
+  static __m256i look_up(const std::array<std::uint8_t, 16>& table, __m256i slots) {
+    const auto entries = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table.data()));
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries), slots);
   }
 
-  ALOFT_AVX2 static __m256i is_space(__m256i bytes) {
-    // The four spaces differ in their low four bits, by which each finds itself here.
-    const auto spaces =
-        _mm256_broadcastsi128_si256(_mm_setr_epi8(' ', 0, 0, 0, 0, 0, 0, 0, 0, '\t', '\n', 0, 0, '\r', 0, 0));
-    return _mm256_cmpeq_epi8(bytes, _mm256_shuffle_epi8(spaces, bytes));
+  static void store_top_bits(masks& to, size_t block, size_t half, __m256i bytes) {
+    const int bits = _mm256_movemask_epi8(bytes);
+    std::memcpy(reinterpret_cast<char*>(to.of + block) + half * sizeof(bits), &bits, sizeof(bits));
   }
 
-  ALOFT_AVX2 static byte_classes classify(const char* text) {
-    const block bytes{_mm256_loadu_si256(reinterpret_cast<const __m256i*>(text)),
-                      _mm256_loadu_si256(reinterpret_cast<const __m256i*>(text + 32))};
-    const auto bit_5 = _mm256_set1_epi8(0x20);
-    const block as_curly{_mm256_or_si256(bytes.low, bit_5), _mm256_or_si256(bytes.high, bit_5)};
-    return {.quote = equal(bytes, '"'),
-            .backslash = equal(bytes, '\\'),
-            .space = top_bits(is_space(bytes.low), is_space(bytes.high)),
-            .unusual = top_bits(_mm256_cmpgt_epi8(bit_5, bytes.low), _mm256_cmpgt_epi8(bit_5, bytes.high)),
-            .open = equal(as_curly, '{'),
-            .close = equal(as_curly, '}'),
-            .curly = top_bits(_mm256_slli_epi16(bytes.low, 2), _mm256_slli_epi16(bytes.high, 2)),
-            .comma = equal(bytes, ','),
-            .colon = equal(bytes, ':')};
+  static void classify_half(const char* text, class_masks& out, size_t block, size_t half) {
+    const auto bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(text) + half);
+    const auto high = _mm256_and_si256(_mm256_srli_epi16(bytes, 4), _mm256_set1_epi8(0x0f));
+    const auto slots = _mm256_add_epi8(bytes, look_up(tables.offsets, high));
+    const auto is_named = _mm256_cmpeq_epi8(bytes, look_up(tables.bytes, slots));
+    const auto classes = _mm256_and_si256(is_named, look_up(tables.classes, slots));
+    const auto is_unusual = _mm256_cmpgt_epi8(_mm256_set1_epi8(0x20), bytes);
+    store_top_bits(out[3], block, half, _mm256_or_si256(classes, is_unusual));
+    store_top_bits(out[2], block, half, _mm256_slli_epi16(classes, 1));
+    store_top_bits(out[1], block, half, _mm256_slli_epi16(classes, 2));
+    store_top_bits(out[0], block, half, _mm256_slli_epi16(classes, 3));
   }
 
-  ALOFT_AVX2 static mask running_parity(mask bits) {
-    const auto product =
-        _mm_clmulepi64_si128(_mm_cvtsi64_si128(static_cast<long long>(bits)), _mm_set1_epi8(-1), 0);
-    return static_cast<mask>(_mm_cvtsi128_si64(product));
+  static void classify(const char* text, class_masks& out, size_t block) {
+    classify_half(text, out, block, 0);
+    classify_half(text, out, block, 1);
   }
 };
 
-ALOFT_AVX2 [[gnu::flatten]] findings run(state& progress, std::string_view slice, bracket* found) {
-  return kernel<avx2>::run(progress, slice, found);
-}
-
 } // namespace
+} // namespace aloft::kubernetes::scan
+
+#pragma clang attribute pop
+
+namespace aloft::kubernetes::scan {
 
 findings run_avx2(state& progress, std::string_view slice, bracket* found) {
-  return run(progress, slice, found);
+  return kernel<avx2>::run(progress, slice, found);
 }
 
 } // namespace aloft::kubernetes::scan

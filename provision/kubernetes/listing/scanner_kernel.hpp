@@ -1,77 +1,24 @@
 #pragma once
 
-#include <algorithm>
-#include <bit>
-#include <cstring>
+#include "provision/kubernetes/listing/scanner_parts.hpp"
 
-#include "provision/kubernetes/listing/scanner.hpp"
-
-/// The part of the scanner that all instruction sets share. It works on masks with a bit for each byte of a
-/// block, so that JSON's grammar costs a few additions a block, and no step for each token.
 namespace aloft::kubernetes::scan {
 
-using mask = std::uint64_t;
-
-/// What each byte would be outside a string.
-struct byte_classes {
-  mask quote = 0;
-  mask backslash = 0;
-  mask space = 0;
-  /// Control characters, and all beyond ASCII.
-  mask unusual = 0;
-  mask open = 0;
-  mask close = 0;
-  /// Bit 5 of the byte, which tells `{` and `}` from `[` and `]`.
-  mask curly = 0;
-  mask comma = 0;
-  mask colon = 0;
-};
-
-/// These two look at single bytes, and return a mask with the first wrong one. `block` may be short.
-mask check_words(open_word& word, std::string_view block, mask words);
-/// `suspects` are the unusual and the escaped bytes in strings.
-mask check_characters(open_character& character, std::string_view block, mask suspects, mask escaped);
-
-/// Each bit becomes the parity of the bits up to it.
-constexpr mask running_parity(mask bits) {
-  for (unsigned shift = 1; shift < block_bytes; shift *= 2)
-    bits ^= bits << shift;
-  return bits;
-}
-
-/// The backslashes that escape the next byte, of those that are not escaped from the last block.
-[[gnu::always_inline]] inline mask escapes_among(mask backslashes) {
-  if ((backslashes & (backslashes << 1)) == 0) [[likely]]
-    return backslashes;
-  mask escapes = 0;
-  while (backslashes != 0) {
-    const mask first = backslashes & -backslashes;
-    escapes |= first;
-    backslashes &= ~(first | first << 1);
-  }
-  return escapes;
-}
-
-/// The token after each of `some`: a borrow runs from it through all the bytes that start none.
-[[gnu::always_inline]] inline mask tokens_after(mask some, mask tokens, std::uint64_t& carry) {
-  const mask behind = some * 2 + carry;
-  carry = (some >> 63) + (tokens < behind ? 1 : 0);
-  return tokens & ~(tokens - behind);
-}
-
-/// Scans one slice. `Vectors` has `classify(const char*)` and `running_parity(mask)`.
+/// Scans one slice. JSON's grammar is checked by arithmetic on masks, for several blocks at once, with no
+/// step for each token; only brackets are followed one by one. What one block hands to the next is worked out
+/// between the passes, on a mask with a bit for each block.
 ///
-/// Each pass goes over all blocks before the next starts. That keeps each loop in registers, and the one
-/// whose branches cannot be predicted does not wait for vector instructions.
+/// `Vectors` has `lanes`, a vector of masks; `top_bits(lanes)`; and `classify(text, class_masks&, block)`.
 template <class Vectors>
 class kernel {
 public:
-  [[gnu::always_inline]] static findings run(state& progress, std::string_view slice, bracket* found) {
+  static findings run(state& progress, std::string_view slice, bracket* found) {
     if (slice.empty())
       return {};
-    kernel self{progress, slice};
+    kernel self{progress, slice.substr(0, slice_bytes)};
     self.classify();
-    self.drop_what_is_quoted();
+    self.find_escapes();
+    self.sort_bytes(self.find_strings());
     self.follow_brackets(found);
     self.check_order();
     self.check_single_bytes();
@@ -79,13 +26,76 @@ public:
   }
 
 private:
-  using masks = std::array<mask, slice_bytes / block_bytes>;
+  using lanes = Vectors::lanes;
+  static constexpr size_t width = sizeof(lanes) / sizeof(mask);
 
-  [[gnu::always_inline]] kernel(state& progress, std::string_view slice)
+  /// Hands out the bits of a mask of blocks, a vector's worth at a time, each as all ones or none.
+  class spread {
+  public:
+    explicit spread(mask blocks) : rest_{lanes{} + blocks} {}
+
+    lanes next() {
+      lanes own{};
+      for (size_t lane = 0; lane < width; ++lane)
+        own[lane] = mask{1} << lane;
+      const auto set = reinterpret_cast<lanes>((rest_ & own) == own);
+      rest_ >>= width;
+      return set;
+    }
+
+  private:
+    lanes rest_;
+  };
+
+  kernel(state& progress, std::string_view slice)
       : progress_{progress}, slice_{slice}, blocks_{(slice.size() + block_bytes - 1) / block_bytes} {}
 
+  static lanes load(const masks& from, size_t i) {
+    lanes some;
+    std::memcpy(&some, from.of + i, sizeof(some));
+    return some;
+  }
+
+  static void store(masks& to, size_t i, lanes some) { std::memcpy(to.of + i, &some, sizeof(some)); }
+
+  /// The bytes that follow those of `from`.
+  static lanes load_following(const masks& from, size_t i) {
+    lanes before;
+    std::memcpy(&before, reinterpret_cast<const char*>(&from) + (std::size(from.lead) + i - 1) * sizeof(mask),
+                sizeof(before));
+    return load(from, i) << 1 | before >> 63;
+  }
+
+  /// The blocks from `i` on that have none.
+  static mask empty_blocks(lanes some, size_t i) {
+    return Vectors::top_bits(reinterpret_cast<lanes>(some == 0)) << i;
+  }
+
+  /// The blocks from `i` on whose last token is one of `some`.
+  static mask blocks_ending_in(lanes some, lanes tokens, size_t i) {
+    return Vectors::top_bits(some | (~tokens & ((tokens ^ some) - some))) << i;
+  }
+
+  /// The token after each of `some`. `owed` is all ones where the last token before the block is such a one.
+  static lanes tokens_after(lanes some, lanes tokens, lanes owed) {
+    return tokens & ~(tokens - some - some + owed);
+  }
+
+  /// Each bit becomes the parity of the bits up to it.
+  template <class Bits>
+  static Bits running_parity(Bits bits) {
+    bits ^= bits << 1;
+    bits ^= bits << 2;
+    bits ^= bits << 4;
+    bits ^= bits << 8;
+    bits ^= bits << 16;
+    return bits ^ bits << 32;
+  }
+
+  mask all_blocks() const { return ~mask{0} >> (64 - blocks_); }
+
   /// Keeps the earliest. Returns whether there are any.
-  [[gnu::always_inline]] bool note_faults(size_t block, mask faults, bool is_too_deep = false) {
+  bool note_faults(size_t block, mask faults, bool is_too_deep = false) {
     if (faults == 0) [[likely]]
       return false;
     const size_t offset = block * block_bytes + static_cast<size_t>(std::countr_zero(faults));
@@ -93,190 +103,243 @@ private:
       found_.fault = offset;
       found_.is_too_deep = is_too_deep;
     }
-    blocks_ = block + 1;
     return true;
   }
 
-  [[gnu::always_inline]] void classify() {
-    auto carried = progress_.carried;
+  void classify() {
     const char* text = slice_.data();
     const size_t whole = slice_.size() / block_bytes;
     for (size_t i = 0; i < whole; ++i)
-      classify_block(i, text + i * block_bytes, block_bytes - 1, carried);
-    if (const size_t rest = slice_.size() % block_bytes; rest != 0) {
-      // A watch's event must not wait for bytes that would fill its last block.
+      Vectors::classify(text + i * block_bytes, classes_, i);
+    // A watch's event must not wait for more bytes, so spaces fill its last block and vector.
+    for (size_t i = whole; i < blocks_ || i % width != 0; ++i) {
       std::array<char, block_bytes> padded;
       padded.fill(' ');
-      std::memcpy(padded.data(), text + whole * block_bytes, rest);
-      classify_block(whole, padded.data(), rest - 1, carried);
-    }
-    progress_.carried = carried;
-  }
-
-  [[gnu::always_inline]] void classify_block(size_t i, const char* bytes, size_t last, carries& carried) {
-    const byte_classes is = Vectors::classify(bytes);
-    const mask escapes = escapes_among(is.backslash & ~carried.is_escaped);
-    const mask escaped = (escapes * 2 + carried.is_escaped) & (~mask{0} >> (63 - last));
-    carried.is_escaped = escapes >> last & 1;
-    const mask quotes = is.quote & ~escaped;
-    const mask in_string = Vectors::running_parity(quotes) ^ -carried.in_string;
-    carried.in_string = in_string >> 63;
-    quotes_[i] = quotes;
-    in_string_[i] = in_string;
-    escaped_[i] = escaped & ~is.quote;
-    suspects_[i] = is.unusual;
-    words_[i] = is.space;
-    open_[i] = is.open;
-    close_[i] = is.close;
-    curly_[i] = is.curly;
-    comma_[i] = is.comma;
-    colon_[i] = is.colon;
-  }
-
-  /// The compiler does this for several blocks at once.
-  [[gnu::always_inline]] void drop_what_is_quoted() {
-    for (size_t i = 0, blocks = std::min(blocks_, open_.size()); i < blocks; ++i) {
-      const mask outside = ~(in_string_[i] | quotes_[i]);
-      words_[i] = outside & ~(words_[i] | open_[i] | close_[i] | comma_[i] | colon_[i]);
-      suspects_[i] = (suspects_[i] | escaped_[i]) & in_string_[i];
-      quotes_[i] &= in_string_[i];
-      open_[i] &= outside;
-      close_[i] &= outside;
-      comma_[i] &= outside;
-      colon_[i] &= outside;
-      in_array_[i] = 0;
-      outermost_[i] = 0;
+      if (i < blocks_)
+        std::memcpy(padded.data(), text + i * block_bytes, slice_.size() % block_bytes);
+      Vectors::classify(padded.data(), classes_, i);
     }
   }
 
-  [[gnu::always_inline]] void follow_brackets(bracket* found) {
+  void find_escapes() {
+    const auto& [bit_0, bit_1, bit_2, bit_3] = classes_;
+    const size_t blocks = blocks_;
+    escapes_.lead[3] = progress_.carried.is_escaped << 63;
+    for (size_t i = 0; i < blocks; i += width)
+      store(escapes_, i, load(bit_0, i) & load(bit_1, i) & ~load(bit_2, i));
+    lanes doubled{};
+    for (size_t i = 0; i < blocks; i += width)
+      doubled |= load(escapes_, i) & load_following(escapes_, i);
+    if (empty_blocks(doubled, 0) != (mask{1} << width) - 1)
+      drop_escaped_backslashes(escapes_, blocks);
+
+    // What the last byte escapes is in the next slice, not in the padding.
+    const size_t last = (slice_.size() - 1) % block_bytes;
+    progress_.carried.is_escaped = escapes_.of[blocks - 1] >> last;
+    escapes_.of[blocks - 1] &= ~(mask{1} << last);
+  }
+
+  /// Returns the blocks that start inside a string.
+  mask find_strings() {
+    const auto& [bit_0, bit_1, bit_2, bit_3] = classes_;
+    mask odd = 0;
+    for (size_t i = 0, blocks = blocks_; i < blocks; i += width) {
+      const lanes any_quote = load(bit_1, i) & ~(load(bit_0, i) | load(bit_2, i));
+      const lanes escaped = load_following(escapes_, i);
+      const lanes quotes = any_quote & ~escaped;
+      const lanes parity = running_parity(quotes);
+      store(quotes_, i, quotes);
+      store(escaped_, i, escaped & ~any_quote);
+      store(quote_parity_, i, parity);
+      odd |= Vectors::top_bits(parity) << i;
+    }
+    const mask ending_inside = running_parity(odd) ^ -progress_.carried.in_string;
+    progress_.carried.in_string = ending_inside >> 63;
+    return ending_inside ^ odd;
+  }
+
+  void sort_bytes(mask starting_in_string) {
+    spread inside{starting_in_string};
+    mask without_words = 0;
+    mask without_suspects = 0;
+    for (size_t i = 0, blocks = blocks_; i < blocks; i += width) {
+      const lanes bit_0 = load(classes_[0], i);
+      const lanes bit_1 = load(classes_[1], i);
+      const lanes bit_2 = load(classes_[2], i);
+      const lanes bit_3 = load(classes_[3], i);
+      // From each opening quote to just before its closing one.
+      const lanes in_string = load(quote_parity_, i) ^ inside.next();
+      const lanes punctuation = bit_2 & ~in_string;
+      const lanes words = ~(in_string | bit_2 | (bit_0 ^ bit_1));
+      const lanes suspects = ((bit_3 & ~bit_2) | load(escaped_, i)) & in_string;
+      store(quotes_, i, load(quotes_, i) & in_string);
+      store(open_, i, punctuation & bit_3 & bit_1);
+      store(close_, i, punctuation & bit_3 & ~bit_1);
+      store(separators_, i, punctuation & ~bit_3);
+      store(words_, i, words);
+      store(suspects_, i, suspects);
+      store(in_array_, i, lanes{});
+      store(outermost_, i, lanes{});
+      without_words |= empty_blocks(words, i);
+      without_suspects |= empty_blocks(suspects, i);
+    }
+    blocks_with_words_ = all_blocks() & ~without_words;
+    blocks_with_suspects_ = all_blocks() & ~without_suspects;
+  }
+
+  /// Not inlined, so that it has the registers to itself.
+  [[gnu::noinline]] void follow_brackets(bracket* found) {
     mask arrays = progress_.carried.arrays;
     std::uint64_t depth = progress_.carried.depth;
     const std::uint64_t reported = progress_.reported_depth;
     bracket* next = found;
-    for (size_t i = 0, blocks = std::min(blocks_, open_.size()); i < blocks; ++i) {
-      const mask open = open_[i];
-      const mask close = close_[i];
-      const mask square = (open | close) & ~curly_[i];
-
-      // Among deep objects, as in managed fields, counting is enough.
+    for (size_t i = 0, blocks = blocks_; i < blocks; ++i) {
+      const mask open = open_.of[i];
+      const mask close = close_.of[i];
+      const mask brackets = open | close;
+      const mask square = brackets & classes_[0].of[i];
       const std::uint64_t highest = depth + count(open);
       const std::uint64_t fall = count(close & ~(open << 1));
-      if (square == 0 && depth >= reported + fall && arrays >> (depth - fall) == 0 && highest <= max_depth) {
+      const bool is_deep = depth >= reported + fall && highest <= max_depth;
+      // Among objects, as in managed fields, counting is enough.
+      if (is_deep && (square | arrays >> (depth - fall)) == 0) {
         depth = highest - count(close);
         continue;
       }
 
-      const mask was_in_array = arrays >> depth;
+      // `innermost` is 1 in an array. A bracket of the wrong sort leaves a higher bit.
+      std::uint64_t was_in_array = arrays >> depth;
       mask before_array = 0;
-      for (mask rest = open | close; rest != 0; rest &= rest - 1) {
+      for (mask rest = brackets; rest != 0; rest &= rest - 1) {
         const auto at = static_cast<size_t>(std::countr_zero(rest));
         const std::uint64_t opens = open >> at & 1;
         const std::uint64_t level = depth + opens;
         depth = level + opens - 1;
         arrays ^= (square >> at & 1) << level % 64;
-        // A bracket of the wrong sort leaves a bit above the depth.
         const mask innermost = arrays >> depth % 64;
+        before_array |= innermost << at;
+        if (is_deep && innermost <= 1)
+          continue;
         if (level <= 1 || level > max_depth || innermost > 1) [[unlikely]] {
           if (level != 1 || innermost > 1) {
             note_faults(i, mask{1} << at, level > max_depth);
             blocks = 0;
             break;
           }
-          outermost_[i] |= mask{1} << at;
+          outermost_.of[i] |= mask{1} << at;
         }
-        before_array |= innermost << at;
         *next = bracket{i * block_bytes + at, level, opens};
         next += level <= reported ? 1 : 0;
       }
-      in_array_[i] = ((open | close) - (before_array * 2 + was_in_array)) ^ (open | close);
+      in_array_.of[i] = stretches_after(before_array, brackets, was_in_array);
     }
     progress_.carried.arrays = arrays;
     progress_.carried.depth = depth;
     found_.brackets = static_cast<size_t>(next - found);
   }
 
-  [[gnu::always_inline]] void check_order() {
-    auto carried = progress_.carried;
-    for (size_t i = 0, blocks = std::min(blocks_, open_.size()); i < blocks; ++i) {
-      const mask starts = quotes_[i] | open_[i] | (words_[i] & ~(words_[i] * 2 + carried.in_word));
-      carried.in_word = words_[i] >> 63;
-      const mask separators = comma_[i] | colon_[i];
-      const mask tokens = starts | close_[i] | separators;
-      const mask firsts =
-          tokens_after(open_[i] | comma_[i], tokens, carried.after_open_or_comma) & ~close_[i];
-      const mask keys = firsts & ~in_array_[i];
-      // A key or value starts after `{`, `[`, `,` and `:`, and nowhere else; only `{}` and `[]` have none.
-      const mask expected = firsts | tokens_after(separators, tokens, carried.after_separator);
-      const mask after_keys = tokens_after(keys, tokens, carried.after_key);
-      if (note_faults(
-              i, (expected ^ (starts & ~outermost_[i])) | (keys & ~quotes_[i]) | (after_keys ^ colon_[i])))
-        break;
+  /// A key or value starts after `{`, `[`, `,` and `:` and nowhere else, though `{}` and `[]` have none. In
+  /// an object it is a key unless it follows `:`. A key is a string, and `:` follows keys and nothing else.
+  void check_order() {
+    auto& carried = progress_.carried;
+    const size_t blocks = blocks_;
+    const auto& is_colon = classes_[0];
+    words_.lead[3] = mask{progress_.word.size != 0} << 63;
+    mask without_tokens = ~all_blocks();
+    mask ending_in_open_or_comma = 0;
+    mask ending_in_separator = 0;
+    for (size_t i = 0; i < blocks; i += width) {
+      const lanes separators = load(separators_, i);
+      const lanes starts = load(quotes_, i) | load(open_, i) | (load(words_, i) & ~load_following(words_, i));
+      const lanes tokens = starts | separators | load(close_, i);
+      store(tokens_, i, tokens);
+      store(faults_, i, starts & ~load(outermost_, i));
+      without_tokens |= empty_blocks(tokens, i);
+      ending_in_open_or_comma |=
+          blocks_ending_in(load(open_, i) | (separators & ~load(is_colon, i)), tokens, i);
+      ending_in_separator |= blocks_ending_in(separators, tokens, i);
     }
-    progress_.carried = carried;
+
+    spread after_open_or_comma{
+        stretches_after(ending_in_open_or_comma, ~without_tokens, carried.after_open_or_comma)};
+    spread after_separator{stretches_after(ending_in_separator, ~without_tokens, carried.after_separator)};
+    mask ending_in_key = 0;
+    for (size_t i = 0; i < blocks; i += width) {
+      const lanes separators = load(separators_, i);
+      const lanes tokens = load(tokens_, i);
+      const lanes open_or_comma = load(open_, i) | (separators & ~load(is_colon, i));
+      const lanes firsts = tokens_after(open_or_comma, tokens, after_open_or_comma.next()) & ~load(close_, i);
+      const lanes expected = firsts | tokens_after(separators, tokens, after_separator.next());
+      const lanes keys = firsts & ~load(in_array_, i);
+      store(keys_, i, keys);
+      store(faults_, i, (load(faults_, i) ^ expected) | (keys & ~load(quotes_, i)));
+      ending_in_key |= blocks_ending_in(keys, tokens, i);
+    }
+
+    spread after_key{stretches_after(ending_in_key, ~without_tokens, carried.after_key)};
+    mask sound = ~all_blocks();
+    for (size_t i = 0; i < blocks; i += width) {
+      const lanes expected = tokens_after(load(keys_, i), load(tokens_, i), after_key.next());
+      const lanes faults = load(faults_, i) | (expected ^ (load(separators_, i) & load(is_colon, i)));
+      store(faults_, i, faults);
+      sound |= empty_blocks(faults, i);
+    }
+    if (const auto first = static_cast<size_t>(std::countr_one(sound)); first < blocks)
+      note_faults(first, faults_.of[first]);
   }
 
-  [[gnu::always_inline]] void check_single_bytes() {
+  void check_single_bytes() {
     auto& word = progress_.word;
-    for (mask todo = blocks_with(words_) | (word.size != 0 ? 1 : 0); todo != 0;) {
+    for (mask todo = blocks_with_words_ | mask{word.size != 0}; todo != 0;) {
       const auto i = static_cast<size_t>(std::countr_zero(todo));
-      if (i >= blocks_ || note_faults(i, check_words(word, text_of(i), words_[i])))
+      if (i >= blocks_ || note_faults(i, check_words(word, text_of(i), words_.of[i])))
         break;
       todo = (todo & (todo - 1)) | mask{word.size != 0} << 1 << i;
     }
-    progress_.carried.in_word = word.size != 0;
 
     auto& character = progress_.character;
-    for (mask todo = blocks_with(suspects_) | (character.is_open() ? 1 : 0); todo != 0;) {
+    for (mask todo = blocks_with_suspects_ | mask{character.is_open()}; todo != 0;) {
       const auto i = static_cast<size_t>(std::countr_zero(todo));
-      if (i >= blocks_ || note_faults(i, check_characters(character, text_of(i), suspects_[i], escaped_[i])))
+      if (i >= blocks_ ||
+          note_faults(i, check_characters(character, text_of(i), suspects_.of[i], escaped_.of[i])))
         break;
       todo = (todo & (todo - 1)) | mask{character.is_open()} << 1 << i;
     }
   }
 
-  /// A bit for each block that has any.
-  [[gnu::always_inline]] mask blocks_with(const masks& some) const {
-    mask blocks = 0;
-    for (size_t i = 0, end = std::min(blocks_, some.size()); i < end; ++i)
-      blocks |= mask{some[i] != 0} << i;
-    return blocks;
-  }
-
-  [[gnu::always_inline]] static std::uint64_t count(mask bits) {
-    return static_cast<std::uint64_t>(std::popcount(bits));
-  }
+  static std::uint64_t count(mask bits) { return static_cast<std::uint64_t>(std::popcount(bits)); }
 
   std::string_view text_of(size_t block) const { return slice_.substr(block * block_bytes, block_bytes); }
 
   state& progress_;
   std::string_view slice_;
-  /// Those after a fault do not count.
   size_t blocks_;
   findings found_;
+  mask blocks_with_words_ = 0;
+  mask blocks_with_suspects_ = 0;
 
-  /// From each opening quote to just before its closing one.
-  alignas(32) masks in_string_;
-  /// Once what is quoted is dropped, only those that open a string.
-  masks quotes_;
-  /// But for quotes, which need no check.
+  class_masks classes_;
+  /// The backslashes that escape a byte, and those bytes but for quotes.
+  masks escapes_;
   masks escaped_;
+  /// Those that are not escaped; after `sort_bytes`, only those that open a string.
+  masks quotes_;
+  masks quote_parity_;
   masks suspects_;
-  /// At first the spaces; then what is left over, which must be numbers, `true`, `false` or `null`.
-  masks words_;
+
+  /// These are outside strings. Words are what is left over: numbers, `true`, `false`, `null`, and mistakes.
   masks open_;
   masks close_;
-  masks curly_;
-  masks comma_;
-  masks colon_;
+  masks separators_;
+  masks words_;
+  /// The first bytes of all tokens.
+  masks tokens_;
+  masks keys_;
   /// The bytes before which the innermost open bracket is `[`.
   masks in_array_;
   /// The brackets of top-level values.
   masks outermost_;
+  masks faults_;
 };
-
-findings run_portable(state& progress, std::string_view slice, bracket* found);
-findings run_avx2(state& progress, std::string_view slice, bracket* found);
-findings run_neon(state& progress, std::string_view slice, bracket* found);
 
 } // namespace aloft::kubernetes::scan

@@ -1,53 +1,17 @@
 #include "provision/kubernetes/listing/splitter.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include <fmt/core.h>
+
+#include "provision/kubernetes/listing/raw_keys.hpp"
 
 namespace aloft::kubernetes {
 namespace {
 
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
-constexpr bool is_space(char c) {
-  return c == ' ' || c == '\n' || c == '\t' || c == '\r';
-}
-
-/// The key, as it is spelt, of the bracket that ends `json`. Empty if it has none, or one with a quote in it.
-std::string_view key_of_last_bracket(std::string_view json) {
-  size_t at = json.size() - 1;
-  const auto step_back = [&] {
-    while (is_space(json[--at])) {
-    }
-    return json[at];
-  };
-  if (step_back() != ':')
-    return {};
-  step_back();
-  const size_t start = json.rfind('"', at - 1) + 1;
-  return json[start - 2] == '\\' ? std::string_view{} : json.substr(start, at - start);
-}
-
-/// Whether `key` is `name`, with any of its letters as `\u` escapes.
-bool spells(std::string_view key, std::string_view name) {
-  for (const char letter : name) {
-    int code = key.empty() ? 0 : static_cast<unsigned char>(key.front());
-    const size_t size = key.starts_with("\\u") ? 6 : 1;
-    if (size == 6)
-      std::from_chars(key.begin() + 2, key.begin() + 6, code, 16);
-    if (code != letter)
-      return false;
-    key.remove_prefix(size);
-  }
-  return key.empty();
-}
-
 } // namespace
-
-bool ends_in_member(std::string_view json, std::string_view name) {
-  return spells(key_of_last_bracket(json), name);
-}
 
 splitter::splitter(shape expected, handlers to, scan::function scanner)
     : shape_{expected},
@@ -129,7 +93,7 @@ result<void> splitter::advance(size_t end) {
     envelope_ += text;
   } else {
     for (size_t i = 0; i < text.size(); ++i)
-      if (!is_space(text[i]) && (text[i] != ',' || place_ == place::outside))
+      if (!is_json_space(text[i]) && (text[i] != ',' || place_ == place::outside))
         return refuse_stray(start + i);
   }
   return {};
@@ -148,7 +112,7 @@ result<void> splitter::on_bracket(size_t offset, unsigned depth, bool opens) {
   ALOFT_TRY(advance(offset + 1));
   if (depth == 1) {
     place_ = place::outside;
-  } else if (depth == 2 && envelope_.back() == '[' && ends_in_member(envelope_, "items")) {
+  } else if (depth == 2 && envelope_.back() == '[' && spells(key_of_last_bracket(envelope_), "items")) {
     place_ = place::between_items;
     return to_.on_items(envelope_);
   }

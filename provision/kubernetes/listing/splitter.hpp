@@ -17,9 +17,6 @@ struct item_text {
   std::span<const scan::bracket> outline;
 };
 
-/// Whether `name` is the key of the bracket that ends `json`, which is the start of a valid object.
-bool ends_in_member(std::string_view json, std::string_view name);
-
 /// Cuts JSON that arrives in chunks into items, and refuses all that is not JSON, wherever it is.
 class splitter {
 public:
