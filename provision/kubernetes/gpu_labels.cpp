@@ -1,6 +1,8 @@
 #include "provision/kubernetes/gpu_labels.hpp"
 
 #include <algorithm>
+#include <array>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -9,6 +11,13 @@
 
 namespace aloft::kubernetes {
 namespace {
+
+constexpr auto skypilot_key = "skypilot.co/accelerator";
+constexpr auto gke_key = "cloud.google.com/gke-accelerator";
+constexpr auto karpenter_key = "karpenter.k8s.aws/instance-gpu-name";
+constexpr auto discovery_key = "nvidia.com/gpu.product";
+constexpr auto coreweave_key = "gpu.nvidia.com/class";
+constexpr auto nebius_key = "nebius.com/gpu-name";
 
 /// What GPU feature discovery writes after `NVIDIA-`, where that is more than the model's name.
 constexpr auto longer_products = std::to_array<std::string_view>(
@@ -19,6 +28,19 @@ constexpr auto longer_products = std::to_array<std::string_view>(
 constexpr auto tesla_products =
     std::to_array<std::string_view>({"T4", "V100-SXM2-16GB", "V100-SXM2-32GB", "V100-PCIE-16GB",
                                      "V100-PCIE-32GB", "P100-PCIE-16GB", "P4", "K80"});
+
+std::string gke_name(std::string_view model) {
+  auto lower = to_lower(model);
+  if (lower.starts_with("nvidia-") || lower.starts_with("amd-"))
+    return lower;
+  if (lower == "h100" || lower == "h100-mega")
+    return "nvidia-" + lower + "-80gb";
+  if (lower == "h200")
+    return "nvidia-h200-141gb";
+  // Only these older models bear the brand.
+  constexpr auto teslas = std::to_array<std::string_view>({"k80", "p4", "p100", "v100", "t4", "a100"});
+  return (std::ranges::count(teslas, lower) > 0 ? "nvidia-tesla-" : "nvidia-") + lower;
+}
 
 bool is_made_of(std::string_view text, std::string_view punctuation) {
   return !text.empty() && is_letter_or_digit(text.front()) && is_letter_or_digit(text.back()) &&
@@ -44,59 +66,44 @@ bool is_label_key(std::string_view text) {
   return !text.empty() && is_label_value(text);
 }
 
-std::set<gpu_label> gpu_labels_of(const std::vector<node>& nodes) {
-  std::set<gpu_label> labels;
-  for (const auto& [metadata, status] : nodes) {
-    for (const auto* key : gpu_label_keys) {
-      if (auto value = metadata.label(key); !value.empty()) {
-        labels.insert({key, std::move(value),
-                       status.allocatable.contains(amd_resource) ? amd_resource : nvidia_resource});
-        break;
-      }
-    }
-  }
-  return labels;
-}
-
-std::set<gpu_label> likely_gpu_labels(std::string_view model) {
-  const auto& [skypilot, gke, karpenter, discovery, coreweave, nebius] = gpu_label_keys;
+label_choices likely_gpu_labels(std::string_view model) {
   const auto lower = to_lower(model);
   const auto upper = to_upper(model);
-  std::set<gpu_label> labels{
-      {skypilot, lower},         {gke, "nvidia-" + lower},        {gke, "nvidia-tesla-" + lower},
-      {gke, "nvidia-h100-80gb"}, {gke, "nvidia-h100-mega-80gb"},  {gke, "nvidia-h200-141gb"},
-      {karpenter, lower},        {discovery, std::string{model}}, {discovery, "NVIDIA-" + upper},
-      {coreweave, upper},        {coreweave, "H100_NVLINK_80GB"}, {nebius, upper}};
+  std::set<std::pair<std::string, std::string>> common{{skypilot_key, lower},
+                                                       {gke_key, gke_name(model)},
+                                                       {karpenter_key, lower},
+                                                       {discovery_key, std::string{model}},
+                                                       {discovery_key, "NVIDIA-" + upper},
+                                                       {coreweave_key, upper},
+                                                       {coreweave_key, "H100_NVLINK_80GB"},
+                                                       {nebius_key, upper}};
   for (const auto product : longer_products)
-    labels.insert({discovery, fmt::format("NVIDIA-{}", product)});
+    common.emplace(discovery_key, fmt::format("NVIDIA-{}", product));
   for (const auto product : tesla_products)
-    labels.insert({discovery, fmt::format("Tesla-{}", product)});
-  std::erase_if(labels, [](const gpu_label& label) { return !is_label_value(label.value); });
+    common.emplace(discovery_key, fmt::format("Tesla-{}", product));
+  label_choices labels;
+  for (const auto& [key, value] : common)
+    if (is_label_value(value) && (value == lower || accelerator_matches(model, value)))
+      labels[key].push_back(value);
   return labels;
 }
 
-result<gpu_placement> place_gpus(std::string_view model, const std::set<gpu_label>& available) {
-  gpu_placement placement;
-  std::set<std::string> others;
-  for (const auto& label : available) {
-    if (!accelerator_matches(model, label.value)) {
-      others.insert(accelerator_model(label.value));
-      continue;
-    }
-    placement.labels[label.key].push_back(label.value);
-    if (label.resource != nvidia_resource)
-      placement.resource = label.resource;
+label_choices autoscaler_gpu_labels(autoscaler_kind autoscaler, std::string_view model) {
+  using values = std::vector<std::string>;
+  const auto upper = to_upper(model);
+  switch (autoscaler) {
+    case autoscaler_kind::gke:
+      return {{gke_key, values{gke_name(model)}}};
+    case autoscaler_kind::karpenter:
+      return {{karpenter_key, values{to_lower(model)}}};
+    case autoscaler_kind::coreweave:
+      return {{coreweave_key, upper == "H100" ? values{upper, "H100_NVLINK_80GB"} : values{upper}}};
+    case autoscaler_kind::nebius:
+      return {{nebius_key, values{upper}}};
+    case autoscaler_kind::generic:
+      break;
   }
-  if (!placement.labels.empty())
-    return placement;
-  if (others.empty())
-    return fail(
-        ec::no_capacity, fmt::format("no node has {} GPUs, or a label that names any GPU", printable(model)),
-        "install NVIDIA's GPU feature discovery, or label GPU nodes with skypilot.co/accelerator=<model>");
-  return fail(ec::no_capacity,
-              fmt::format("no node has {} GPUs; the cluster has {}", printable(model),
-                          printable(join({others.begin(), others.end()}, ", "))),
-              "ask for one of those");
+  return {{skypilot_key, values{to_lower(model)}}};
 }
 
 } // namespace aloft::kubernetes

@@ -9,8 +9,13 @@ std::string object_meta::label(const std::string& key) const {
   return found == labels.end() ? "" : found->second;
 }
 
+std::string object_meta::annotation(const std::string& key) const {
+  const auto found = annotations.find(key);
+  return found == annotations.end() ? "" : found->second;
+}
+
 template result<listing<pod>> read_listing(std::string_view);
-template result<listing<node>> read_listing(std::string_view);
+template result<listing<priority_class>> read_listing(std::string_view);
 template result<listing<event>> read_listing(std::string_view);
 
 } // namespace aloft::kubernetes

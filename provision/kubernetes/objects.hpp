@@ -21,6 +21,14 @@ constexpr auto cluster_label = "aloft/cluster-id";
 /// `head` or `worker`.
 constexpr auto role_label = "aloft/role";
 constexpr auto cluster_annotation = "aloft/cluster";
+/// On pods that have accelerators.
+constexpr auto accelerated_label = "aloft/accelerated";
+/// Why a pod had no room when it was made: others were about to free it, or the cluster lacked it.
+constexpr auto vacancy_annotation = "aloft/awaits-vacancy";
+constexpr auto lack_annotation = "aloft/lacked";
+constexpr auto queue_label = "kueue.x-k8s.io/queue-name";
+constexpr auto group_label = "kueue.x-k8s.io/pod-group-name";
+constexpr auto group_size_annotation = "kueue.x-k8s.io/pod-group-total-count";
 /// SkyPilot's name for it, which people's pod_config refers to.
 constexpr auto main_container = "ray-node";
 
@@ -31,11 +39,14 @@ struct object_meta {
   std::optional<std::string> deletionTimestamp;
   std::int64_t deletionGracePeriodSeconds = 0;
   string_map labels;
+  string_map annotations;
 
   /// Empty if there is none.
   std::string label(const std::string& key) const;
+  std::string annotation(const std::string& key) const;
 };
-ALOFT_FIELDS(object_meta, name, uid, resourceVersion, deletionTimestamp, deletionGracePeriodSeconds, labels)
+ALOFT_FIELDS(object_meta, name, uid, resourceVersion, deletionTimestamp, deletionGracePeriodSeconds, labels,
+             annotations)
 
 struct container_detail {
   std::string reason;
@@ -70,11 +81,13 @@ struct pod_status {
   std::string reason;
   std::string message;
   std::string podIP;
+  std::string nominatedNodeName;
   std::vector<pod_condition> conditions;
   std::vector<container_status> initContainerStatuses;
   std::vector<container_status> containerStatuses;
 };
-ALOFT_FIELDS(pod_status, phase, reason, message, podIP, conditions, initContainerStatuses, containerStatuses)
+ALOFT_FIELDS(pod_status, phase, reason, message, podIP, nominatedNodeName, conditions, initContainerStatuses,
+             containerStatuses)
 
 struct pod {
   object_meta metadata;
@@ -82,24 +95,25 @@ struct pod {
 };
 ALOFT_FIELDS(pod, metadata, status)
 
-struct node_status {
-  string_map allocatable;
+struct priority_class {
+  std::int64_t value = 0;
 };
-ALOFT_FIELDS(node_status, allocatable)
+ALOFT_FIELDS(priority_class, value)
 
-struct node {
-  object_meta metadata;
-  node_status status;
+struct object_reference {
+  std::string name;
+  std::string uid;
 };
-ALOFT_FIELDS(node, metadata, status)
+ALOFT_FIELDS(object_reference, name, uid)
 
 struct event {
   std::string reason;
   std::string message;
   std::optional<timestamp> lastTimestamp;
   std::optional<timestamp> eventTime;
+  object_reference involvedObject;
 };
-ALOFT_FIELDS(event, reason, message, lastTimestamp, eventTime)
+ALOFT_FIELDS(event, reason, message, lastTimestamp, eventTime, involvedObject)
 
 /// The body of a refusal.
 struct api_status {

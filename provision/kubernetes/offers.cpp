@@ -7,6 +7,7 @@
 
 #include "core/base/text.hpp"
 #include "core/cluster/accelerators.hpp"
+#include "provision/kubernetes/gpu_labels.hpp"
 #include "provision/kubernetes/pod_spec.hpp"
 
 namespace aloft::kubernetes {
@@ -112,11 +113,6 @@ result<shape> choose_shape(const resources& wanted) {
 result<void> check_wishes(const resources& wanted, const shape& pod) {
   if (!wanted.place.zone.empty())
     return fail(ec::unsupported, "Kubernetes has no zones", "choose nodes with a nodeSelector in pod_config");
-  if (wanted.use_spot.value_or(false))
-    return fail(ec::unsupported, "use_spot is not supported on Kubernetes",
-                "choose spot nodes with a nodeSelector and tolerations in pod_config");
-  if (to_lower(pod.accelerator).starts_with("tpu-"))
-    return fail(ec::unsupported, "TPUs are not supported on Kubernetes");
   if (!is_label_value(pod.accelerator))
     return fail(ec::invalid,
                 fmt::format("no node label can name the accelerator {}", quote(pod.accelerator)));
@@ -153,9 +149,20 @@ result<std::string> image_reference(std::string_view image) {
   return std::string{image};
 }
 
-std::optional<std::chrono::seconds> patience_of(const kubernetes_settings& settings, int num_nodes) {
-  const auto patience = settings.provision_timeout.value_or(std::min(10s + (num_nodes + 3) / 5 * 1s, 60s));
-  return patience < 0s ? std::nullopt : std::optional{patience};
+std::chrono::seconds usual_patience(const pod_details& details, const offer_query& query) {
+  const int others = query.num_nodes - 1;
+  if (!details.queue.empty())
+    return 24h;
+  if (details.dws)
+    return std::min<std::chrono::seconds>(20min + others * 10s, 40min);
+  // An autoscaler looks for pods every 10 s or so. Once it says that it is adding a node, the wait is longer.
+  const auto least = query.has_shared_volume ? 180s : details.autoscaler ? 60s : 10s;
+  return std::min(least + (others + 4) / 5 * 1s, least == 10s ? 60s : least + 60s);
+}
+
+/// A negative timeout never ends.
+std::optional<std::chrono::seconds> unless_endless(std::chrono::seconds timeout) {
+  return timeout < 0s ? std::nullopt : std::optional{timeout};
 }
 
 void add_notice(std::vector<std::string>& notices, std::string text) {
@@ -171,6 +178,31 @@ std::string service_account_of(const kubernetes_settings& settings, std::vector<
     add_notice(notices,
                fmt::format("remote_identity {} gives pods no credentials; name a service account", identity));
   return {};
+}
+
+result<pod_details> details_of(const resources& wanted, const kubernetes_settings& settings,
+                               std::vector<std::string>& notices) {
+  pod_details details{.ephemeral_storage_gib = wanted.ephemeral_storage_gib,
+                      .service_account = service_account_of(settings, notices),
+                      .custom_metadata = settings.custom_metadata,
+                      .pod_configs = settings.pod_configs,
+                      .ports = settings.ports.value_or(port_mode::loadbalancer),
+                      .autoscaler = settings.autoscaler,
+                      .queue = settings.queue.value_or(""),
+                      .dws = settings.dws.value_or(false),
+                      .max_run_duration = settings.dws_max_run_duration,
+                      .limit_factor = settings.limit_factor.value_or(0),
+                      .nodes = settings.nodes.value_or(allowed_nodes{}),
+                      .fast_network = wanted.network_tier == network_class::best};
+  if (!is_label_value(details.queue))
+    return fail(ec::invalid, fmt::format("{} cannot be the name of a queue", quote(details.queue)),
+                "name a LocalQueue of the namespace");
+  if (details.dws && details.autoscaler != autoscaler_kind::gke)
+    return fail(ec::unsupported, "kubernetes.dws works only with GKE's autoscaler",
+                "set kubernetes.autoscaler to gke");
+  if (details.dws && details.max_run_duration && details.queue.empty())
+    add_notice(notices, "dws.max_run_duration is ignored without kubernetes.kueue.local_queue_name");
+  return details;
 }
 
 /// Builds a pod once, so that a faulty pod_config is refused before anything is created.
@@ -258,12 +290,20 @@ result<offer_list> make_offers(const kubeconfig& known, const std::vector<std::s
     if (!known.contexts.contains(name))
       add_notice(found.notices,
                  fmt::format("the allowed context {} is not in the daemon's kubeconfig", quote(name)));
+  failure passed_over{ec::unsupported, "image_id names no image for an allowed Kubernetes context"};
   for (const auto& where : accounts) {
     const auto settings = query.config.kubernetes(where.name);
     const auto image = image_in(where.name, wanted, settings, pod);
     if (!image)
       continue;
     ALOFT_LET(reference, image_reference(*image));
+    const auto details = details_of(wanted, settings, found.notices);
+    if (!details) {
+      passed_over = details.error();
+      add_notice(found.notices,
+                 fmt::format("passed over the context {}: {}", quote(where.name), passed_over.message));
+      continue;
+    }
     found.offers.push_back(
         {.account = where,
          .region = where.name,
@@ -273,16 +313,17 @@ result<offer_list> make_offers(const kubeconfig& known, const std::vector<std::s
          .accelerator = pod.accelerator,
          .accelerator_count = pod.accelerator_count,
          .image = std::move(reference),
+         .spot = wanted.use_spot.value_or(false),
          .labels = wanted.labels,
-         .patience = patience_of(settings, query.num_nodes),
+         .patience = unless_endless(settings.provision_timeout.value_or(usual_patience(*details, query))),
          .settling_time = settling_time,
-         .details = write_details({wanted.ephemeral_storage_gib, service_account_of(settings, found.notices),
-                                   settings.custom_metadata, settings.pod_configs,
-                                   settings.ports.value_or(port_mode::loadbalancer)})});
+         .details = write_details(*details),
+         .patience_is_firm = settings.provision_timeout.has_value(),
+         .queue_patience = unless_endless(settings.admission_timeout.value_or(24h))});
     ALOFT_TRY(rehearse(found.offers.back(), found.notices));
   }
   if (found.offers.empty())
-    return fail(ec::unsupported, "image_id names no image for an allowed Kubernetes context");
+    return fail(std::move(passed_over));
   return found;
 }
 

@@ -1,15 +1,153 @@
 #include "provision/kubernetes/pod_planner.hpp"
 
-namespace aloft::kubernetes {
+#include <algorithm>
 
-pod_planner::pod_planner(api& server, live_index&, std::string owner)
-    : owner_{std::move(owner)}, gpus_{server} {}
+#include <fmt/core.h>
+
+#include "core/base/encoding.hpp"
+#include "provision/kubernetes/pod_state.hpp"
+
+namespace aloft::kubernetes {
+namespace {
+
+constexpr duration runtime_memory = 15s;
+
+/// Whether the user has asked to wait for what the cluster lacks now.
+bool is_patient(const offer& wanted) {
+  return wanted.patience_is_firm && wanted.patience != 0s;
+}
+
+} // namespace
+
+pod_planner::pod_planner(api& server, live_index& index, std::string owner)
+    : server_{server}, index_{index}, owner_{std::move(owner)}, recount_{server, index.keys()} {}
 
 awaitable<result<pod_specs>> pod_planner::specify(const create_request& request) {
-  if (request.offer.accelerator.empty())
-    co_return build_pods(request, owner_, {});
-  ALOFT_CO_LET(placement, co_await gpus_.place(request.offer.accelerator));
-  co_return build_pods(request, owner_, placement);
+  ALOFT_CO_LET(details, read_details(request.offer.details));
+  const bool is_accelerated = !request.offer.accelerator.empty();
+  pod_plan plan;
+  if (is_accelerated && std::chrono::steady_clock::now() >= runtime_known_until_)
+    ALOFT_CO_TRY(co_await looking_for_runtime_.run(look_for_runtime()));
+  plan.has_nvidia_runtime = has_nvidia_runtime_;
+  if (!details.queue.empty()) {
+    ALOFT_CO_LET(group, co_await group_for(request));
+    plan.group = std::move(group);
+  }
+
+  const bool may_be_supplied = details.autoscaler || !details.queue.empty();
+  const bool needs_counts = is_accelerated && !may_be_supplied && !is_patient(request.offer);
+  const auto indexed =
+      co_await index_.current(needs_counts ? live_index::need::nodes_and_pods : live_index::need::nodes);
+  if (!indexed && indexed.error().code != ec::forbidden)
+    co_return fail(indexed.error());
+  auto planned = best_draft(request, details, plan, indexed.value_or(nullptr));
+  if (indexed && !(planned && (may_be_supplied || planned->fit.room <= room::soon)))
+    planned = co_await look_again(request, details, std::move(plan), std::move(planned));
+  ALOFT_CO_TRY(planned);
+  auto& found = planned->fit;
+  if (may_be_supplied || found.room == room::enough)
+    co_return std::move(planned->specs);
+  if (found.room != room::soon && !is_patient(request.offer))
+    co_return fail(std::move(found.why));
+  // The scheduler's message will not say this.
+  planned->plan.notes[found.room == room::soon ? vacancy_annotation : lack_annotation] = found.why.message;
+  co_return build_pods(request, owner_, planned->plan);
+}
+
+result<pod_planner::draft> pod_planner::best_draft(const create_request& request, const pod_details& details,
+                                                   pod_plan plan, const gpu_ledger* cluster) const {
+  ALOFT_LET(placements, placements_for(request.offer, details, cluster, index_.keys()));
+  std::optional<draft> best;
+  std::vector<std::string> busy_nodes;
+  for (auto& placement : placements) {
+    plan.placement = std::move(placement);
+    ALOFT_LET(specs, build_pods(request, owner_, plan));
+    const auto needs = cluster != nullptr ? read_needs(specs.pods.at(0)) : std::nullopt;
+    auto found = needs ? assess_fit(*cluster, plan.placement, *needs, specs.pods.size()) : fit{};
+    busy_nodes.insert(busy_nodes.end(), found.nodes.begin(), found.nodes.end());
+    if (!best || found.room < best->fit.room)
+      best = draft{plan, std::move(specs), std::move(found)};
+  }
+  best.value().fit.nodes = std::move(busy_nodes);
+  return std::move(*best);
+}
+
+awaitable<result<pod_planner::draft>> pod_planner::look_again(const create_request& request,
+                                                              const pod_details& details, pod_plan plan,
+                                                              result<draft> doubtful) {
+  if (!doubtful && doubtful.error().code != ec::no_capacity)
+    co_return doubtful;
+  std::vector<std::string> busy_nodes;
+  if (doubtful && !is_patient(request.offer))
+    busy_nodes = doubtful->fit.nodes;
+  const auto fresh = co_await recount_.take(std::move(busy_nodes));
+  if (!fresh) {
+    // In doubt, the scheduler decides.
+    if (doubtful)
+      doubtful->fit = {};
+    co_return doubtful;
+  }
+  ALOFT_CO_LET(planned, best_draft(request, details, std::move(plan), fresh->get()));
+  if (planned.fit.room >= room::taken && !is_patient(request.offer))
+    planned.fit = co_await confirm_lack(request, planned, **fresh);
+  co_return std::move(planned);
+}
+
+awaitable<fit> pod_planner::confirm_lack(const create_request& request, const draft& planned,
+                                         const gpu_ledger& cluster) {
+  const auto count = request.node_names.size();
+  // The room may be held by these very pods, if the create is repeated, or by those that they replace.
+  const auto own = co_await pods_of(request.cluster_id);
+  if (!own || own->size() + count > static_cast<size_t>(request.num_nodes))
+    co_return fit{};
+  // Admission may add tolerations, a priority or a queue's gate. If it refuses the pod, ours must do.
+  const auto& spec = planned.specs.pods.front();
+  const auto admitted = co_await server_.call("POST", server_.path_of("pods?dryRun=All"), spec);
+  auto needs = read_needs(admitted ? *admitted : spec);
+  if (!needs)
+    co_return fit{};
+  auto found = assess_fit(cluster, planned.plan.placement, *needs, count);
+  if (found.room == room::taken && co_await could_preempt(std::move(*needs)))
+    co_return fit{};
+  co_return found;
+}
+
+awaitable<bool> pod_planner::could_preempt(pod_needs needs) {
+  // A pod with no class has the priority 0.
+  if (!needs.may_preempt || needs.priority > 0)
+    co_return needs.may_preempt;
+  const auto classes = co_await server_.list<priority_class>("/apis/scheduling.k8s.io/v1/priorityclasses");
+  co_return !classes || std::ranges::any_of(classes->items, [&](const priority_class& other) {
+    return other.value < needs.priority;
+  });
+}
+
+awaitable<result<std::vector<pod>>> pod_planner::pods_of(cluster_id cluster) {
+  const auto selector = fmt::format("{}={},{}={}", owner_label, owner_, cluster_label, cluster.text);
+  ALOFT_CO_LET(listed,
+               co_await server_.list<pod>(server_.path_of("pods?labelSelector=" + percent_encode(selector))));
+  co_return std::move(listed.items);
+}
+
+awaitable<result<pod_group>> pod_planner::group_for(const create_request& request) {
+  // A replacement takes the lost pod's share of the quota, but a group whose pods have all ended is closed.
+  if (std::ssize(request.node_names) < request.num_nodes) {
+    ALOFT_CO_LET(peers, co_await pods_of(request.cluster_id));
+    for (const auto& peer : peers)
+      if (const auto name = peer.metadata.label(group_label);
+          !name.empty() && judge(peer).instance.state != instance_state::broken)
+        co_return pod_group{name, peer.metadata.annotation(group_size_annotation)};
+  }
+  co_return pod_group{"aloft-" + request.token.text, std::to_string(request.node_names.size())};
+}
+
+awaitable<result<void>> pod_planner::look_for_runtime() {
+  const auto found = co_await server_.call("GET", "/apis/node.k8s.io/v1/runtimeclasses/nvidia");
+  if (!found && found.error().code != ec::not_found && found.error().code != ec::forbidden)
+    co_return fail(found.error());
+  has_nvidia_runtime_ = found.has_value();
+  runtime_known_until_ = std::chrono::steady_clock::now() + runtime_memory;
+  co_return result<void>{};
 }
 
 } // namespace aloft::kubernetes

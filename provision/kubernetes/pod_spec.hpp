@@ -1,26 +1,30 @@
 #pragma once
 
+#include <set>
+
 #include "core/cluster/instance.hpp"
-#include "core/config/config.hpp"
-#include "provision/kubernetes/gpu_labels.hpp"
+#include "provision/kubernetes/objects.hpp"
+#include "provision/kubernetes/placement.hpp"
 
 namespace aloft::kubernetes {
 
 /// An emptyDir in every pod, for the agent and its state.
 constexpr auto agent_root = "/.aloft";
 
-/// What an offer keeps for its create, beyond its own fields.
-struct pod_details {
-  std::optional<int> ephemeral_storage_gib;
-  /// Empty for a pod with no token.
-  std::string service_account;
-  /// Objects, weakest first.
-  std::vector<raw_json> custom_metadata;
-  std::vector<raw_json> pod_configs;
-  port_mode ports = port_mode::loadbalancer;
+/// The pods that Kueue admits together.
+struct pod_group {
+  std::string name;
+  std::string size;
 };
 
-raw_json write_details(const pod_details& details);
+/// What a pod's spec takes from the cluster as it is.
+struct pod_plan {
+  pod_placement placement;
+  bool has_nvidia_runtime = false;
+  pod_group group;
+  /// Annotations.
+  string_map notes;
+};
 
 struct pod_specs {
   /// JSON, in the order of the request's node names.
@@ -29,8 +33,6 @@ struct pod_specs {
   std::set<std::string> overruled;
 };
 
-/// `gpus` matters only if the offer has an accelerator.
-result<pod_specs> build_pods(const create_request& request, const std::string& owner,
-                             const gpu_placement& gpus);
+result<pod_specs> build_pods(const create_request& request, const std::string& owner, const pod_plan& plan);
 
 } // namespace aloft::kubernetes

@@ -21,11 +21,6 @@ constexpr auto passing_errors = std::to_array<std::string_view>(
     {"QPS exceeded", "context deadline exceeded", "429 Too Many Requests", "500 Internal Server Error",
      "502 Bad Gateway", "503 Service Unavailable", "504 Gateway Time"});
 
-std::string explained(std::string_view reason, std::string_view message) {
-  message = trim(message);
-  return printable(fmt::format("{}{}{}", reason, reason.empty() || message.empty() ? "" : ": ", message));
-}
-
 const pod_condition* find_condition(const pod_status& status, std::string_view type, std::string_view value) {
   for (const auto& condition : status.conditions)
     if (condition.type == type && condition.status == value)
@@ -76,10 +71,25 @@ std::string own_end(const pod_status& status) {
   return explained("the pod's phase is " + status.phase, status.message);
 }
 
-timestamp time_of(const event& happened) {
-  // Most events are dated in whole seconds. Within one, the list is in order of creation.
-  return std::chrono::floor<std::chrono::seconds>(
-      happened.lastTimestamp.value_or(happened.eventTime.value_or(timestamp{})));
+/// For a pod that the scheduler has not placed.
+void explain_wait(const pod& subject, const pod_condition& unplaced, instance& found) {
+  const auto& metadata = subject.metadata;
+  found.state = instance_state::queued;
+  found.placing = placing::no_room;
+  found.reason = printable(unplaced.message.empty() ? unplaced.reason : unplaced.message);
+  if (unplaced.reason == "SchedulingGated") {
+    found.placing = placing::in_queue;
+    if (const auto queue = metadata.label(queue_label); !queue.empty())
+      found.reason = fmt::format("the queue {} has not admitted it", quote(queue));
+  } else if (const auto& node = subject.status.nominatedNodeName; !node.empty()) {
+    found.placing = placing::vacating;
+    found.reason = "pods of lower priority are leaving the node " + printable(node);
+  } else if (const auto leaving = metadata.annotation(vacancy_annotation); !leaving.empty()) {
+    found.placing = placing::vacating;
+    found.reason = fmt::format("at launch, {}; the scheduler says: {}", printable(leaving), found.reason);
+  } else if (const auto lack = metadata.annotation(lack_annotation); !lack.empty()) {
+    found.reason = fmt::format("at launch, {}; the scheduler says: {}", printable(lack), found.reason);
+  }
 }
 
 } // namespace
@@ -99,6 +109,8 @@ pod_verdict judge(const pod& subject) {
                        .id = subject.metadata.uid,
                        .address = status.podIP}};
   auto& found = verdict.instance;
+  if (find_condition(status, "PodScheduled", "True"))
+    found.placing = placing::placed;
   if (auto cause = disruption(status, deleted || ended); !cause.empty()) {
     found.reason = std::move(cause);
   } else if (deleted && !out_of_memory) {
@@ -118,28 +130,11 @@ pod_verdict judge(const pod& subject) {
     verdict.cause_in_events = verdict.vague;
   } else if (const auto* unplaced = find_condition(status, "PodScheduled", "False");
              unplaced && unplaced->reason != "SchedulerError") {
-    found.state = instance_state::queued;
-    found.reason = printable(unplaced->message.empty() ? unplaced->reason : unplaced->message);
+    explain_wait(subject, *unplaced, found);
   } else {
     found.state = instance_state::starting;
   }
   return verdict;
-}
-
-std::string newest_event(const std::vector<event>& events) {
-  const event* newest = nullptr;
-  for (const auto& candidate : events)
-    if (!newest || time_of(candidate) >= time_of(*newest))
-      newest = &candidate;
-  return newest ? explained(newest->reason, newest->message) : "";
-}
-
-std::string newest_pull_error(std::vector<event> events) {
-  std::erase_if(events,
-                [](const event& happened) { return !happened.message.starts_with("Failed to pull"); });
-  for (auto& happened : events)
-    happened.reason = "ErrImagePull";
-  return newest_event(events);
 }
 
 } // namespace aloft::kubernetes

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/cluster/instance.hpp"
-#include "provision/kubernetes/objects.hpp"
+#include "provision/kubernetes/pod_events.hpp"
 
 namespace aloft::kubernetes {
 
@@ -15,11 +15,5 @@ struct pod_verdict {
 };
 
 pod_verdict judge(const pod& subject);
-
-/// `Reason: message` of the newest event; empty if there is none.
-std::string newest_event(const std::vector<event>& events);
-
-/// The same for the newest that says why an image could not be pulled.
-std::string newest_pull_error(std::vector<event> events);
 
 } // namespace aloft::kubernetes

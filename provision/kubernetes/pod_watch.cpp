@@ -7,6 +7,7 @@
 #include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
 #include "os/system.hpp"
+#include "provision/kubernetes/pod_events.hpp"
 
 namespace aloft::kubernetes {
 namespace {
@@ -26,10 +27,26 @@ constexpr duration inquiry_round = 1s;
 constexpr int inquiries_per_round = 2;
 
 /// Events only add detail, so failing to read them is no error.
-awaitable<std::vector<event>> events_of(api& server, std::string uid) {
-  const auto selector = percent_encode("involvedObject.uid=" + uid);
-  auto events = co_await server.list<event>(server.path_of("events?fieldSelector=" + selector));
+awaitable<std::vector<event>> events_at(api& server, std::string path, std::string selector) {
+  auto events = co_await server.list<event>(path + "?fieldSelector=" + percent_encode(selector));
   co_return events ? std::move(events->items) : std::vector<event>{};
+}
+
+awaitable<std::vector<event>> events_of(api& server, const std::string& uid) {
+  return events_at(server, server.path_of("events"), "involvedObject.uid=" + uid);
+}
+
+/// Those of all the namespace's pods. A selector cannot name the reasons that are wanted, only the others.
+awaitable<std::vector<event>> events_of_pods(api& server, std::string_view also_unwanted = {}) {
+  return events_at(
+      server, server.path_of("events"),
+      fmt::format("involvedObject.kind=Pod,reason!=FailedScheduling,reason!=Pulling,reason!=Pulled,"
+                  "reason!=Created,reason!=Started{}",
+                  also_unwanted));
+}
+
+bool has_no_room(const instance& seen) {
+  return seen.state == instance_state::queued && seen.placing != placing::in_queue;
 }
 
 } // namespace
@@ -43,6 +60,17 @@ awaitable<instance> describe(api& server, pod_verdict verdict) {
     if (auto cause = newest_pull_error(co_await events_of(server, verdict.instance.id)); !cause.empty())
       verdict.instance.reason = std::move(cause);
   co_return std::move(verdict.instance);
+}
+
+awaitable<void> add_departed(api& server, std::vector<instance>& listed) {
+  auto departures = departures_in(co_await events_of_pods(server), listed);
+  if (departures.empty())
+    co_return;
+  // Nodes have no namespace, so their events go to this one.
+  const auto of_nodes =
+      co_await events_at(server, "/api/v1/namespaces/default/events", "involvedObject.kind=Node");
+  for (auto& gone : explain_departures(std::move(departures), of_nodes))
+    listed.push_back(std::move(gone));
 }
 
 pod_watch::pod_watch(io::event_loop& loop, api& server, const std::string& owner,
@@ -84,6 +112,7 @@ awaitable<result<void>> pod_watch::list() {
   for (const auto& listed : news.instances)
     remember(listed);
   version_ = std::move(pods.resource_version);
+  co_await add_departed(server_, news.instances);
   if (!stopped_)
     report_(std::move(news));
   co_return result<void>{};
@@ -147,12 +176,18 @@ awaitable<instance> pod_watch::assess(const pod& subject) {
       latest.reason = earlier.reason;
       co_return std::move(latest);
     }
+    // A pod's status never says that a node is on its way.
+    if (has_no_room(latest) && has_no_room(earlier) && earlier.placing >= placing::growing)
+      co_return earlier;
   }
   co_return co_await describe(server_, std::move(verdict));
 }
 
 bool pod_watch::remember(const instance& latest) {
-  if (latest.state == instance_state::starting) {
+  if (const auto earlier = known_.find(latest.name);
+      earlier != known_.end() && earlier->second.state != latest.state)
+    starting_.erase(latest.name);
+  if (latest.state == instance_state::starting || has_no_room(latest)) {
     starting_.try_emplace(latest.name, inquiry{clock::now() + first_inquiry});
     if (!std::exchange(explaining_, true))
       loop_.spawn(explain_slow_starts(shared_from_this()));
@@ -178,7 +213,10 @@ awaitable<void> pod_watch::explain_slow_starts(std::shared_ptr<pod_watch> self) 
         break;
       next->second.due =
           clock::now() + backoff(++next->second.made, inquiry_round, longest_between_inquiries);
-      co_await self->explain(next->first);
+      if (has_no_room(self->known_.at(next->first)))
+        co_await self->explain_lack_of_room(next->second.due);
+      else
+        co_await self->explain(next->first);
     }
   }
   self->explaining_ = false;
@@ -191,8 +229,25 @@ awaitable<void> pod_watch::explain(std::string name) {
     co_return;
   auto latest = known_.at(name);
   latest.reason = std::move(reason);
-  if (latest.id == uid && remember(latest))
+  if (latest.id == uid && latest.state == instance_state::starting && remember(latest))
     report_({.instances = {std::move(latest)}});
+}
+
+awaitable<void> pod_watch::explain_lack_of_room(clock::time_point next_due) {
+  const auto events = co_await events_of_pods(server_, ",reason!=Scheduled,reason!=Killing");
+  instance_news news;
+  for (auto& [name, next] : starting_) {
+    auto& known = known_.at(name);
+    if (!has_no_room(known))
+      continue;
+    next.due = std::max(next.due, next_due);
+    const auto earlier = known;
+    add_scaling(known, events);
+    if (known != earlier)
+      news.instances.push_back(known);
+  }
+  if (!stopped_ && !news.instances.empty())
+    report_(std::move(news));
 }
 
 } // namespace aloft::kubernetes

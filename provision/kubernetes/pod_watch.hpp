@@ -12,6 +12,9 @@ std::string path_of_own_pods(const api& server, const std::string& owner);
 /// What a pod's status says, with the cause from its events if only they have it.
 awaitable<instance> describe(api& server, pod_verdict verdict);
 
+/// Adds to a listing, as `gone`, the pods that it lacks and whose end events explain.
+awaitable<void> add_departed(api& server, std::vector<instance>& listed);
+
 /// One run of provider::watch. Nothing is reported once it has been stopped or has failed.
 class pod_watch : public std::enable_shared_from_this<pod_watch> {
 public:
@@ -24,7 +27,7 @@ public:
 private:
   using clock = std::chrono::steady_clock;
 
-  /// When a starting pod's events are next worth reading.
+  /// When a waiting pod's events are next worth reading.
   struct inquiry {
     clock::time_point due;
     int made = 0;
@@ -38,6 +41,8 @@ private:
   bool remember(const instance& latest);
   static awaitable<void> explain_slow_starts(std::shared_ptr<pod_watch> self);
   awaitable<void> explain(std::string name);
+  /// One inquiry serves all the pods that have no room.
+  awaitable<void> explain_lack_of_room(clock::time_point next_due);
 
   io::event_loop& loop_;
   api& server_;

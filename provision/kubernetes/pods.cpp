@@ -103,6 +103,7 @@ public:
     std::vector<instance> instances;
     for (const auto& subject : listed.items)
       instances.push_back(co_await describe(*server_, judge(subject)));
+    co_await add_departed(*server_, instances);
     co_return instances;
   }
 

@@ -61,7 +61,8 @@ def test_a_pod_that_cannot_be_scheduled_fails_with_the_schedulers_words(on_kuber
         "true",
         code=1,
     )
-    assert "Insufficient nvidia.com/gpu" in done.stderr.split("error:")[1]
+    error = done.stderr.split("error:")[1]
+    assert "Insufficient nvidia.com/gpu" in error and "could hold only 1" in error
     assert kube_lab.pods(aloft) == []
     assert "Insufficient" in aloft.json("requests")[0]["reason"]
 

@@ -46,30 +46,6 @@ TEST_CASE("models match whole, in any case") {
   CHECK(!accelerator_matches("", "NVIDIA"));
 }
 
-TEST_CASE("each node is judged by its own label") {
-  const auto labelled = [](string_map labels) { return node{.metadata = {.labels = std::move(labels)}}; };
-  const auto available = gpu_labels_of({
-      labelled({{"nvidia.com/gpu.product", "NVIDIA-H100-80GB-HBM3"}, {"skypilot.co/accelerator", ""}}),
-      labelled({{"nvidia.com/gpu.product", "NVIDIA-H100-PCIe"}}),
-      labelled({{"cloud.google.com/gke-accelerator", "nvidia-h100-80gb"}}),
-      labelled({{"skypilot.co/accelerator", "l40s"}, {"nvidia.com/gpu.product", "NVIDIA-L4"}}),
-      node{{.labels = {{"skypilot.co/accelerator", "mi300x"}}}, {{{"amd.com/gpu", "8"}}}},
-      labelled({}),
-  });
-  CHECK(json(place_gpus("h100", available).value().labels) == R"({
-    "cloud.google.com/gke-accelerator": ["nvidia-h100-80gb"],
-    "nvidia.com/gpu.product": ["NVIDIA-H100-80GB-HBM3", "NVIDIA-H100-PCIe"]})"_json);
-  CHECK(place_gpus("MI300X", available).value().resource == "amd.com/gpu");
-  const auto refused = place_gpus("L4", available).error();
-  CHECK(refused.code == ec::no_capacity);
-  CHECK(refused.message == "no node has L4 GPUs; the cluster has H100, L40S, MI300X");
-}
-
-TEST_CASE("without a listing of nodes, the usual labels of that model alone are asked for") {
-  CHECK(place_gpus("A100", likely_gpu_labels("A100")).value().labels.at("nvidia.com/gpu.product") ==
-        texts{"A100", "NVIDIA-A100", "NVIDIA-A100-PCIE-40GB", "NVIDIA-A100-SXM4-40GB"});
-}
-
 struct planning {
   kubeconfig known{.current_context = "lab",
                    .contexts = {{"lab", {"c", "u", "team"}}, {"other", {"c", "u", ""}}}};
@@ -77,8 +53,16 @@ struct planning {
   resources wanted;
   int num_nodes = 1;
   std::vector<writable_path> paths;
+  std::optional<registry_login> login;
+  bool has_shared_volume = false;
 
-  result<offer_list> offers() const { return make_offers(known, {"config"}, {wanted, num_nodes, settings}); }
+  result<offer_list> offers() const {
+    return make_offers(known, {"config"},
+                       {.wanted = wanted,
+                        .num_nodes = num_nodes,
+                        .config = settings,
+                        .has_shared_volume = has_shared_volume});
+  }
   offer best() const { return offers().value().offers.at(0); }
 
   void configure(kubernetes_settings layer) {
@@ -86,8 +70,20 @@ struct planning {
   }
 
   result<pod_specs> build() const {
-    const gpu_placement gpus{.labels = {{"one", {"a"}}, {"two", {"b"}}}, .runtime_class = "nvidia"};
-    return build_pods({"train\xff", {"id"}, {"tok"}, best(), {"n-0", "n-1"}, paths}, "me", gpus);
+    pod_plan plan{.has_nvidia_runtime = true, .group = {"group", "2"}};
+    if (wanted.accelerators)
+      plan.placement = {.resource = nvidia_resource,
+                        .amount = best().accelerator_count,
+                        .rules = {{.terms = {{label_is("one", "a")}, {label_is("two", "b")}}}},
+                        .taints = {nvidia_resource}};
+    return build_pods({.cluster_name = "train\xff",
+                       .cluster_id = {"id"},
+                       .token = {"tok"},
+                       .offer = best(),
+                       .node_names = {"n-0", "n-1"},
+                       .writable_paths = paths,
+                       .login = login},
+                      "me", plan);
   }
   json built() const { return json::parse(build().value().pods.at(1)); }
 };
@@ -122,6 +118,80 @@ TEST_CASE_METHOD(planning, "settings and the task choose the image, the namespac
   CHECK(best().region == "other");
 }
 
+TEST_CASE_METHOD(planning, "patience grows with what may have to be made first") {
+  num_nodes = 11;
+  CHECK(best().patience == 12s);
+  configure({.autoscaler = autoscaler_kind::gke});
+  CHECK(best().patience == 62s);
+  has_shared_volume = true;
+  CHECK(best().patience == 182s);
+  configure({.dws = true});
+  CHECK(best().patience == 1300s);
+  configure({.queue = "q"});
+  CHECK(best().patience == 24h);
+  CHECK(best().queue_patience == 24h);
+  CHECK(!best().patience_is_firm);
+  configure({.provision_timeout = 5s, .admission_timeout = -1s});
+  CHECK(best().patience == 5s);
+  CHECK(best().patience_is_firm);
+  CHECK(!best().queue_patience);
+}
+
+TEST_CASE_METHOD(planning, "DWS passes over a context that has no GKE autoscaler") {
+  configure({.dws = true});
+  CHECK_THAT(offers().error().message, Contains("only with GKE"));
+  settings.all_contexts = true;
+  settings.kubernetes_layers.push_back(
+      {.context = "other", .settings = {.autoscaler = autoscaler_kind::gke}});
+  CHECK(best().region == "other");
+  CHECK_THAT(offers().value().notices.at(0), Contains(R"(passed over the context "lab")"));
+}
+
+TEST_CASE_METHOD(planning, "a queue's pods form a group that ends with them") {
+  configure({.autoscaler = autoscaler_kind::gke, .queue = "q", .dws = true, .dws_max_run_duration = 10min});
+  auto metadata = built()["metadata"];
+  CHECK(metadata["labels"]["kueue.x-k8s.io/queue-name"] == "q");
+  CHECK(metadata["labels"]["kueue.x-k8s.io/pod-group-name"] == "group");
+  CHECK(metadata["annotations"]["kueue.x-k8s.io/pod-group-total-count"] == "2");
+  CHECK(metadata["annotations"]["kueue.x-k8s.io/retriable-in-group"] == "false");
+  CHECK(metadata["annotations"]["provreq.kueue.x-k8s.io/maxRunDurationSeconds"] == "600");
+  configure({.queue = "a b"});
+  CHECK(offers().error().code == ec::invalid);
+}
+
+TEST_CASE_METHOD(planning, "limits are a multiple of the requests, but for accelerators") {
+  wanted = {.accelerators = accelerator_request{"L4", 1}, .ephemeral_storage_gib = 10};
+  configure({.limit_factor = 1.5});
+  CHECK(built()["spec"]["containers"][0]["resources"]["limits"] ==
+        R"({"cpu": "6000m", "memory": "24000M", "ephemeral-storage": "15Gi", "nvidia.com/gpu": "1"})"_json);
+}
+
+TEST_CASE_METHOD(planning, "a login's server goes in front of an image that names no registry") {
+  const auto [server, image, pulled] = GENERATE(table<std::string, std::string, std::string>({
+      {"ghcr.io", "team/app:1", "ghcr.io/team/app:1"},
+      {"https://ghcr.io/", "app:1.0", "ghcr.io/app:1.0"},
+      {"eu.pkg.dev/project", "repo/app", "eu.pkg.dev/project/repo/app"},
+      {"https://index.docker.io/v1/", "team/app", "index.docker.io/team/app"},
+      {"ghcr.io", "ghcr.io/team/app", "ghcr.io/team/app"},
+      {"ghcr.io", "localhost:5000/app", "localhost:5000/app"},
+      {"", "team/app", "team/app"},
+  }));
+  wanted.image_ids = {{"", "docker:" + image}};
+  login = {server, "me", "secret"};
+  auto spec = built()["spec"];
+  CHECK(spec["containers"][0]["image"] == pulled);
+  CHECK(spec["imagePullSecrets"].size() == 1);
+}
+
+TEST_CASE("the details that the last release stored are read") {
+  const auto details =
+      read_details({R"({"ephemeral_storage_gib":5,"pod_configs":[{"spec":{}}],"service_account":"a"})"})
+          .value();
+  CHECK(details.ephemeral_storage_gib == 5);
+  CHECK(details.pod_configs == std::vector<raw_json>{{R"({"spec":{}})"}});
+  CHECK(details.service_account == "a");
+}
+
 TEST_CASE_METHOD(planning, "a named context must exist and be allowed") {
   wanted.place.region = "nowhere";
   CHECK(offers().error().hint == R"(it has "lab", "other")");
@@ -139,7 +209,6 @@ TEST_CASE_METHOD(planning, "what Kubernetes cannot honour is said before anythin
   };
   CHECK_THAT(refusal({.instance_type = "p4d.24xlarge"}), Contains("no instance type"));
   CHECK_THAT(refusal({.instance_type = "2CPU--2GB", .cpus = amount{4}}), Contains("disagrees"));
-  CHECK_THAT(refusal({.use_spot = true}), Contains("use_spot"));
   CHECK_THAT(refusal({.place = {.zone = "a"}}), Contains("zones"));
   CHECK_THAT(refusal({.accelerators = accelerator_request{.memory_gib = amount{80}}}), Contains("memory"));
   CHECK_THAT(refusal({.labels = {{"team", "a b"}}}), Contains("label"));
@@ -156,7 +225,8 @@ TEST_CASE_METHOD(planning, "a plain pod has requests, our marks and no rights") 
   auto pod = built();
   CHECK(pod["metadata"] ==
         R"({"name": "n-1", "namespace": "team", "annotations": {"aloft/cluster": "train\uefff"},
-    "labels": {"team": "x", "app.kubernetes.io/managed-by": "aloft", "aloft/owner": "me", "aloft/token": "tok"}})"_json);
+    "labels": {"team": "x", "app.kubernetes.io/managed-by": "aloft", "aloft/owner": "me", "aloft/token": "tok",
+               "aloft/cluster-id": "id", "aloft/role": "worker"}})"_json);
   auto& container = pod["spec"]["containers"][0];
   CHECK(container["resources"] ==
         R"({"requests": {"cpu": "2000m", "memory": "2000M", "ephemeral-storage": "5Gi"}})"_json);
@@ -273,6 +343,68 @@ TEST_CASE("a pod's status gives a state, with the cluster's own reason") {
   check(judge_status(main_is(R"({"terminated":{"reason":"OOMKilled"}})"), deleted), broken,
         "the pod was deleted");
   check(judge_status(disrupted + running_main, deleted), broken, "Preempted: by x");
+}
+
+TEST_CASE("a pod that has no node says what it waits for") {
+  const auto waiting = [](const std::string& reason, const std::string& metadata,
+                          const std::string& more = "") {
+    return judge_status(
+               more + R"("conditions":[{"type":"PodScheduled","status":"False","message":"full","reason":")" +
+                   reason + "\"}]",
+               metadata)
+        .instance;
+  };
+  CHECK(waiting("Unschedulable", "{}").placing == placing::no_room);
+  const auto gated = waiting("SchedulingGated", R"({"labels":{"kueue.x-k8s.io/queue-name":"q"}})");
+  CHECK(gated.placing == placing::in_queue);
+  CHECK(gated.reason == R"(the queue "q" has not admitted it)");
+  CHECK(waiting("Unschedulable", "{}", R"("nominatedNodeName":"a",)").placing == placing::vacating);
+  CHECK(waiting("Unschedulable", R"({"annotations":{"aloft/awaits-vacancy":"x"}})").placing ==
+        placing::vacating);
+  CHECK(waiting("Unschedulable", R"({"annotations":{"aloft/lacked":"no L4"}})").reason ==
+        "at launch, no L4; the scheduler says: full");
+  CHECK(judge_status(R"("conditions":[{"type":"PodScheduled","status":"True"}])").instance.placing ==
+        placing::placed);
+}
+
+event about(const std::string& name, std::string reason, std::string message = "why") {
+  return {.reason = std::move(reason), .message = std::move(message), .involvedObject = {name, name}};
+}
+
+TEST_CASE("an autoscaler's events say whether a node is on its way") {
+  const auto after = [](const texts& reasons) {
+    std::vector<event> events{about("another", "TriggeredScaleUp")};
+    for (const auto& reason : reasons)
+      events.push_back(about("mine", reason));
+    instance waiting{.reason = "full", .id = "mine", .placing = placing::no_room};
+    add_scaling(waiting, events);
+    add_scaling(waiting, events);
+    return waiting;
+  };
+  CHECK(after({}).placing == placing::no_room);
+  CHECK(after({"NotTriggerScaleUp"}).reason == "full; NotTriggerScaleUp: why");
+  CHECK(after({"Nominated"}).placing == placing::growing);
+  CHECK(after({"TriggeredScaleUp", "NotTriggerScaleUp"}).reason ==
+        "the cluster is scaling up: TriggeredScaleUp: why");
+  CHECK(after({"TriggeredScaleUp", "FailedScaleUp"}).placing == placing::growing);
+  CHECK(after({"TriggeredScaleUp", "FailedScaleUp", "NotTriggerScaleUp"}).placing == placing::growth_failed);
+}
+
+TEST_CASE("events explain a pod that is gone, by the most telling of them") {
+  const std::string name = "my-run-c1-2-worker3";
+  const auto why = [&](const std::vector<event>& of_pods, const std::vector<event>& of_nodes = {}) {
+    const auto gone = explain_departures(departures_in(of_pods, {{.name = "here-c1-1-head"}}), of_nodes);
+    return gone.empty() ? "" : gone.at(0).token.text + " " + gone.at(0).reason;
+  };
+  const auto scheduled = about(name, "Scheduled", "Successfully assigned team/it to big");
+  CHECK(why({about("here-c1-1-head", "Killing"), about("web-5d8-x7", "Killing"), scheduled}) == "");
+  CHECK(why({about(name, "TaintManagerEviction", "Cancelling deletion"), about(name, "Killing")}) ==
+        "c1-2 the pod was deleted");
+  CHECK(why({about(name, "NodeNotReady"), about(name, "Preempted", "by x"), about(name, "Killing")}) ==
+        "c1-2 Preempted: by x");
+  CHECK(
+      why({scheduled}, {about("other", "DeletingNode"), about("big", "DeletingNode", "not in the cloud")}) ==
+      "c1-2 its node was removed: DeletingNode: not in the cloud");
 }
 
 } // namespace
