@@ -1,6 +1,8 @@
 #include "provision/kubernetes/fit.hpp"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 
 #include <fmt/core.h>
 
@@ -84,15 +86,13 @@ public:
                fmt::format("{} such pods are needed, and the {}{} could hold only {}{}", count,
                            counted(nodes_.size(), "node"), placement_.qualifier(), if_empty, aside),
                smaller_hint}};
+    const auto wanted =
+        count == 1 ? fmt::format("{} on one node", each) : fmt::format("{} for each of {} pods", each, count);
+    const auto spread = all_free == most_free ? "" : fmt::format(", at most {} on a node", most_free);
     fit taken{room::taken,
               {ec::no_capacity,
-               fmt::format("too few {} are free: {} needed, and {}{}", placement_.noun,
-                           count == 1 ? fmt::format("{} on one node", each)
-                                      : fmt::format("{} for each of {} pods", each, count),
-                           all_free == most_free
-                               ? fmt::format("{} free", all_free)
-                               : fmt::format("{} free, at most {} on a node", all_free, most_free),
-                           aside),
+               fmt::format("too few {} are free: the task needs {}, and the cluster has {} free{}{}",
+                           placement_.noun, wanted, all_free, spread, aside),
                waiting_hint}};
     for (const auto* node : nodes_)
       taken.nodes.push_back(node->name);

@@ -13,6 +13,7 @@ import pytest
 from harness.waiting import wait_until
 
 GPU = "nvidia.com/gpu"
+EVENT_LINES = "jsonpath={range .items[*]}{.reason} {.involvedObject.name},{end}"
 # No kubelet would confirm the end of a pod on a made-up node.
 NO_GRACE = {"spec": {"terminationGracePeriodSeconds": 0}}
 
@@ -233,12 +234,14 @@ def test_a_priority_may_preempt_and_the_victim_says_so_though_its_daemon_was_awa
     stage.await_reason("Preempt", name="first")
     stage.aloft.run("down", "-y", "first")
 
+    [victim] = stage.pods(1)
     stage.aloft.kill()
     stage.create(priority_class("high", 5))
     container = {"name": "a", "image": "localhost/absent", "resources": {"limits": {GPU: "1"}}}
     spec = {"priorityClassName": "high", "terminationGracePeriodSeconds": 0, "containers": [container]}
     stage.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "urgent"}, "spec": spec})
-    wait_until(lambda: stage.kubectl("get", "pod", "urgent", "-o", "jsonpath={.spec.nodeName}"))
+    wait_until(lambda: name_of(victim) not in stage.kubectl("get", "pods"))
+    wait_until(lambda: f"Preempted {name_of(victim)}" in stage.kubectl("get", "events", "-o", EVENT_LINES))
     stage.aloft.start()
     stage.await_reason("Preempted")
     assert stage.aloft.cluster("train")["state"] == "degraded"

@@ -288,7 +288,9 @@ TEST_CASE_METHOD(site, "GPUs that are held are not free, unless their holder is 
   ask_for("H100", 4);
   CHECK(verdict().room == room::taken);
   CHECK(verdict().nodes == texts{"a", "b"});
-  CHECK(lack() == "too few H100 GPUs are free: 4 on one node needed, and 5 free, at most 3 on a node");
+  CHECK(lack() ==
+        "too few H100 GPUs are free: the task needs 4 on one node, and the cluster has 5 free, at most 3 on "
+        "a node");
   ask_for("H100", 2);
   count = 2;
   CHECK(verdict().room == room::enough);

@@ -226,8 +226,8 @@ printf '{"status": {"token": "t%d", "expirationTimestamp": "2001-01-01T00:00:00Z
              0700);
   set_user("{exec: {command: ./login}}");
   for (const auto* token : {"Bearer t1", "Bearer t2"}) {
-    answer(200, list_json(""));
-    CHECK(finish(pods().list()));
+    answer(404, status_json("NotFound", "no such pod"));
+    CHECK(finish(pods().terminate("n")));
     CHECK(seen().back().header("Authorization") == token);
   }
 }
