@@ -90,17 +90,24 @@ awaitable<void> watch_over(services& daemon, actors::summary_ptr cluster, size_t
 
 awaitable<result<std::shared_ptr<channel_pump>>> reach_agent(services& daemon, actors::summary_ptr cluster,
                                                              size_t rank) {
-  const auto& node = cluster->nodes.at(rank);
-  auto& host = daemon.providers.of(cluster->offer.account);
-  const auto layout = host.layout(node);
-  ALOFT_CO_LET(stream, co_await host.execute(node, {layout.program(), "channel", layout.root}));
-  auto pump = std::make_shared<channel_pump>(std::move(stream), node);
-  daemon.loop.spawn(watch_over(daemon, cluster, rank, pump));
-  if (const auto greeted = co_await pump->await_greeting(); !greeted) {
+  const node_ref node{cluster->offer.account, cluster->nodes.at(rank)};
+  auto& host = daemon.providers.of(node.account);
+  const auto layout = host.layout(node.name);
+  for (bool may_renew = layout.agent.empty();; may_renew = false) {
+    ALOFT_CO_LET(stream, co_await host.execute(node.name, {layout.program(), "channel", layout.root}));
+    auto pump = std::make_shared<channel_pump>(std::move(stream), node.name);
+    daemon.loop.spawn(watch_over(daemon, cluster, rank, pump));
+    const auto greeted = co_await pump->await_greeting();
+    if (greeted)
+      co_return pump;
     pump->close(greeted.error());
-    co_return fail(greeted.error());
+    if (!may_renew)
+      co_return fail(greeted.error());
+    // After an upgrade, a node keeps the agent that was copied to it until its next link.
+    ALOFT_CO_TRY(co_await check_still_there(daemon, cluster, rank));
+    if (const auto renewed = co_await daemon.links.renew(node); !renewed)
+      co_return fail(ec::failed, renewed.error().message, renewed.error().hint);
   }
-  co_return pump;
 }
 
 /// What has become of the cluster says more than how a link ended.
