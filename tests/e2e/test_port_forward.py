@@ -6,7 +6,7 @@ import socket
 import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 from harness.waiting import wait_until
@@ -16,9 +16,10 @@ class Echo(socketserver.BaseRequestHandler):
     """Sends all back, and after the end of that a last word."""
 
     def handle(self):
-        while piece := self.request.recv(1 << 16):
-            self.request.sendall(piece)
-        self.request.sendall(b"bye\n")
+        with suppress(ConnectionError):
+            while piece := self.request.recv(1 << 16):
+                self.request.sendall(piece)
+            self.request.sendall(b"bye\n")
 
 
 @contextmanager
@@ -46,12 +47,11 @@ def unused_port():
 @pytest.fixture
 def echo_port(site):
     """Launches a cluster that has an Echo on this port."""
+    site.launch("true")
     if site.infra == "local":
-        site.launch("true")
         with serving(Echo) as port:
             yield port
         return
-    site.launch("true")
     if site.aloft.run("ssh", "train", "command -v busybox", code=None).returncode != 0:
         pytest.skip("the image has no busybox to be the server")
     site.exec("-d", "busybox nc -ll -p 7000 -e sh -c 'cat; echo bye'")

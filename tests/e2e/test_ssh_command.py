@@ -129,7 +129,7 @@ def test_a_slow_reader_holds_up_only_its_own_program(site):
 
 
 @pytest.mark.release
-def test_a_stalled_channel_costs_little_memory(local):
+def test_a_large_transfer_costs_little_memory(local):
     local.launch("true")
     size = 256 << 20
     before_kib = int(status_of(local.aloft.daemon.pid)["VmHWM"].split()[0])
@@ -171,7 +171,9 @@ def test_a_lost_client_or_daemon_leaves_nothing(site):
         for client in deaf, loud, stubborn, terminal.client:
             client.kill()
     wait_until(lambda: not running(site, *deaf_pids, *loud_pids, *stubborn_pids, *terminal_pids), "their end")
-    wait_until(lambda: sockets() <= before, "the daemon to close its ends")
+    # A watch or a pooled connection to the API server may have been opened meanwhile.
+    others = 2 if site.infra == "k8s" else 0
+    wait_until(lambda: len(sockets() - before) <= others, "the daemon to close its ends")
 
     deaf, deaf_pids = begin("sleep 1000 & echo $PPID $$ $!; wait")
     fill(deaf.stdin)
