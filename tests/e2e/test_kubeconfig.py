@@ -85,13 +85,16 @@ def test_every_kind_of_credentials_launches_recovers_and_takes_down(idle, kube_l
         wrapper = as_in_a_pod(idle, kube_lab, token)
         idle.start(*wrapper)
         requests = [
-            idle.json("launch", "-y", "--async", "-c", name, "--infra", f"k8s/{name}", "echo ran")["request"]
+            idle.json("launch", "-y", "--async", "-c", name, "--infra", f"k8s/{name}")["request"]
             for name in names
         ]
+        idle.run("wait", *requests)
         idle.kill()
         idle.start(*wrapper)
-        idle.run("wait", *requests)
-        assert [idle.run("logs", name).stdout for name in names] == ["ran\n"] * len(names)
+        assert [(one["state"], one["reason"]) for one in idle.json("status", "-r")] == [("up", None)] * len(
+            names
+        )
+        assert [idle.run("exec", name, "echo ran").stdout for name in names] == ["ran\n"] * len(names)
         assert len(kube_lab.pods(idle, "-n", "restricted")) == len(names)
         idle.run("down", "-y", "--all")
         assert kube_lab.pods(idle, "-A") == []
