@@ -63,7 +63,7 @@ outcome show_sightings(const arguments& given) {
   for (const auto& text : found.notices)
     notice(text);
   for (const auto& silent : found.failures)
-    report({ec::unavailable, silent.message, silent.hint.value_or("")});
+    report({ec::unavailable, silent.context + ": " + silent.message, silent.hint.value_or("")});
   return found.failures.empty() ? done : failed;
 }
 

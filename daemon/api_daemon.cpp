@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <unistd.h>
 
 #include <fmt/core.h>
@@ -7,6 +6,7 @@
 #include "core/base/text.hpp"
 #include "core/base/version.hpp"
 #include "daemon/api.hpp"
+#include "daemon/named_accounts.hpp"
 #include "daemon/planner.hpp"
 
 namespace aloft::daemon {
@@ -33,14 +33,9 @@ class check_run {
 public:
   check_run(api_call& call, config settings) : call_{call}, settings_{std::move(settings)} {}
 
-  /// `wanted` is NAME or NAME/ACCOUNT.
-  awaitable<void> add(std::string wanted) {
-    const auto slash = wanted.find('/');
-    auto name = to_lower(wanted.substr(0, slash));
-    name = name == "k8s" ? "kubernetes" : name;
-    const auto only = slash == std::string::npos ? "" : wanted.substr(slash + 1);
-    if (const auto started = co_await start(name, only); !started)
-      results_->checks.push_back(report(name, only, fail(started.error())));
+  awaitable<void> add(account_pattern wanted) {
+    if (const auto started = co_await start(wanted); !started)
+      results_->checks.push_back(report(wanted.provider, wanted.account, fail(started.error())));
   }
 
   awaitable<std::vector<api::account_check>> finish() {
@@ -56,22 +51,13 @@ private:
     io::condition changed;
   };
 
-  awaitable<result<void>> start(const std::string& name, const std::string& only) {
+  awaitable<result<void>> start(const account_pattern& wanted) {
     auto& providers = call_.daemon.providers;
-    const auto kind = std::ranges::find(providers.kinds(), name, &provider_kind::name);
-    if (kind == providers.kinds().end())
-      co_return fail(no_such_provider(call_.daemon, name));
-    ALOFT_CO_TRY(check_allowed(**kind, settings_, call_.by));
-    ALOFT_CO_LET(accounts, co_await (*kind)->accounts(settings_));
-    std::erase_if(accounts, [&](const account& one) { return !only.empty() && one.name != only; });
-    if (accounts.empty())
-      co_return fail(ec::not_found,
-                     fmt::format("{} has no account or context {} that may be used", name, quote(only)),
-                     "a bare `aloftctl check` lists those that may");
+    ALOFT_CO_LET(accounts, co_await accounts_named(call_.daemon, wanted, settings_, call_.by));
     for (const auto& one : accounts) {
       ++results_->pending;
       results_->checks.push_back(
-          report(name, one.name, fail(ec::failed, "the check ended with an internal error")));
+          report(one.provider, one.name, fail(ec::failed, "the check ended with an internal error")));
       call_.daemon.loop.spawn(check_one(providers.of(one), one, results_, results_->checks.size() - 1));
     }
     co_return result<void>{};
@@ -139,7 +125,7 @@ api_reply check_providers(api_call& call) {
       query.providers.emplace_back(kind->name());
   check_run run{call, std::move(settings)};
   for (const auto& wanted : query.providers)
-    co_await run.add(wanted);
+    co_await run.add(account_pattern{wanted});
   co_return co_await call.reply(co_await run.finish());
 }
 

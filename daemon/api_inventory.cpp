@@ -1,10 +1,8 @@
 #include <algorithm>
 #include <iterator>
 
-#include <fmt/core.h>
-
-#include "core/base/text.hpp"
 #include "daemon/api.hpp"
+#include "daemon/named_accounts.hpp"
 #include "daemon/planner.hpp"
 #include "provision/inventory.hpp"
 
@@ -19,28 +17,6 @@ struct scope {
   std::vector<api::silent_context> failures;
 };
 
-/// `wanted` is NAME or NAME/ACCOUNT; the name of a context may have slashes of its own.
-awaitable<result<std::vector<account>>> accounts_named(api_call& call, const config& settings,
-                                                       std::string wanted) {
-  const auto slash = wanted.find('/');
-  auto name = to_lower(wanted.substr(0, slash));
-  name = name == "k8s" ? "kubernetes" : name;
-  const auto only = slash == std::string::npos ? "" : wanted.substr(slash + 1);
-  const auto& kinds = call.daemon.providers.kinds();
-  const auto kind = std::ranges::find(kinds, name, &provider_kind::name);
-  if (kind == kinds.end())
-    co_return fail(no_such_provider(call.daemon, name));
-  ALOFT_CO_TRY(check_allowed(**kind, settings, call.by));
-  ALOFT_CO_LET(accounts, co_await (*kind)->accounts(settings));
-  if (!only.empty() && only != "*")
-    std::erase_if(accounts, [&](const account& one) { return one.name != only; });
-  if (accounts.empty())
-    co_return fail(ec::not_found,
-                   fmt::format("{} has no account or context {} that may be used", name, quote(only)),
-                   "a bare `aloftctl check` lists those that may");
-  co_return std::move(accounts);
-}
-
 /// With no `infra`, all that the user has set up and may use.
 awaitable<result<scope>> scope_of(api_call& call) {
   ALOFT_CO_LET(settings, co_await call.daemon.loop.offload([&]() -> result<config> {
@@ -49,7 +25,8 @@ awaitable<result<scope>> scope_of(api_call& call) {
   }));
   scope found{std::make_shared<const config>(std::move(settings))};
   if (const auto infra = call.parameter("infra").value_or(""); !infra.empty() && infra != "*") {
-    ALOFT_CO_LET(named, co_await accounts_named(call, *found.settings, infra));
+    ALOFT_CO_LET(named,
+                 co_await accounts_named(call.daemon, account_pattern{infra}, *found.settings, call.by));
     found.accounts = std::move(named);
     co_return found;
   }

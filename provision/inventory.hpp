@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/api/sightings.hpp"
+#include "core/base/text.hpp"
 #include "provision/provider.hpp"
 
 namespace aloft {
@@ -18,7 +19,10 @@ public:
 };
 
 inline api::silent_context as_silent(std::string context, const failure& why) {
-  return {std::move(context), why.message, why.hint.empty() ? std::nullopt : std::optional{why.hint}};
+  // Whoever shows it names the context already.
+  const auto prefix = "context " + quote(context) + ": ";
+  return {std::move(context), why.message.substr(why.message.starts_with(prefix) ? prefix.size() : 0),
+          why.hint.empty() ? std::nullopt : std::optional{why.hint}};
 }
 
 } // namespace aloft

@@ -6,7 +6,6 @@
 #include "core/cluster/offer.hpp"
 #include "io/http/websocket.hpp"
 #include "provision/kubernetes/credentials.hpp"
-#include "provision/kubernetes/listing/ledger.hpp"
 #include "provision/kubernetes/objects.hpp"
 #include "provision/kubernetes/server_binding.hpp"
 

@@ -159,9 +159,7 @@ awaitable<result<aloft::api::gpu_report>> context_inventory::accelerators(
   const auto& context = server_.where().name;
   auto ledger = co_await index_.current(live_index::need::nodes_and_pods, live_index::for_a_report);
   if (!ledger && is_missing_right(ledger.error()))
-    co_return fail(
-        server_.in_context({ec::forbidden, ledger.error().message,
-                            "ask for the right to list and watch nodes; launches work without it"}));
+    ledger.error().hint = "ask for the right to list and watch nodes; launches work without it";
   ALOFT_CO_TRY(ledger);
   aloft::api::gpu_report report{(*ledger)->report(context, tolerations_in(settings->kubernetes(context)))};
   if (const auto& why = index_.pods_failure(); why && !is_missing_right(*why))
@@ -184,9 +182,7 @@ awaitable<result<aloft::api::sighting_report>> context_inventory::clusters() {
         fmt::format("context {}: only the namespace {} is shown, for lack of the right to list all pods",
                     quote(where.name), quote(where.scope)));
   }
-  if (!listed)
-    co_return fail(listed.error().extent == reach::account ? listed.error()
-                                                           : server_.in_context(listed.error()));
+  ALOFT_CO_TRY(listed);
   report.clusters = clusters_among(listed->items, index_.keys());
   for (auto& cluster : report.clusters) {
     cluster.context = where.name;

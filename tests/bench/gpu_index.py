@@ -22,7 +22,8 @@ def download(cluster: Kubernetes, server: str) -> None:
     """The same two listings, each in one reply, to nowhere."""
     pki = f"{cluster.lab}/pki"
     command = ["curl", "--silent", "--fail", "--compressed", "--noproxy", "*", "--cacert", f"{pki}/ca.crt"]
-    command += ["--cert", f"{pki}/admin.crt", "--key", f"{pki}/admin.key"]
+    # The API server sends a large reply faster this way than over HTTP/2.
+    command += ["--http1.1", "--cert", f"{pki}/admin.crt", "--key", f"{pki}/admin.key"]
     command += [
         f"{server}/api/v1/nodes",
         f"{server}/api/v1/pods?fieldSelector=status.phase!=Succeeded,status.phase!=Failed",

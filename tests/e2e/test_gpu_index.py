@@ -97,7 +97,8 @@ def test_dead_and_hanging_contexts_hide_no_other(idle, cluster, truth):
         start_with(idle, contexts | {"arn:aws:eks:x:1:cluster/lab": context_in(cluster)})
         for command in ["gpus"], ["status", "--k8s"]:
             done = idle.run(*command, code=1)
-            assert 'context "hanging"' in done.stderr and 'context "closed"' in done.stderr
+            assert "hanging: the API server has not answered" in done.stderr
+            assert "closed: cannot reach" in done.stderr
         assert len(idle.json("gpus", code=1)["nodes"]) == len(truth)
         assert len(idle.json("gpus", "--infra", "k8s/arn:aws:eks:x:1:cluster/lab")["nodes"]) == len(truth)
         assert '"absent"' in idle.run("gpus", "--infra", "k8s/absent", code=1).stderr

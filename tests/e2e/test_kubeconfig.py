@@ -115,6 +115,21 @@ def test_refused_credentials_are_renewed_with_no_restart(idle, kube_lab):
     assert [check["ok"] for check in idle.json("check", "k8s")] == [True, True]
 
 
+def test_gpus_are_launched_on_without_the_right_to_list_all_pods(idle, kube_lab):
+    kube_lab.connect(idle)
+    idle.environment["KUBECONFIG"] = str(kube_lab.lab / "kubeconfig-restricted")
+    idle.start()
+    kube_lab.kubectl("create", "clusterrole", "nodes", "--verb=list,watch", "--resource=nodes")
+    kube_lab.kubectl(
+        "create", "clusterrolebinding", "nodes", "--clusterrole=nodes", "--serviceaccount=restricted:tenant"
+    )
+    try:
+        assert [(row["total"], row["free"]) for row in idle.json("gpus")["nodes"]] == [(8, None)]
+        assert idle.run("launch", "-y", "--infra", "k8s", "--gpus", "H100:2", "echo ran").stdout == "ran\n"
+    finally:
+        kube_lab.kubectl("delete", "clusterrolebinding/nodes", "clusterrole/nodes")
+
+
 def test_only_allowed_contexts_are_used_each_with_its_own_config(idle, kube_lab):
     contexts = dict.fromkeys(["forbidden", "plain", "special"], context_in(kube_lab))
     special = {"namespace": "restricted", "custom_metadata": {"labels": {"team": "vision"}}}

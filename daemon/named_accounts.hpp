@@ -1,0 +1,20 @@
+#pragma once
+
+#include "daemon/services.hpp"
+
+namespace aloft::daemon {
+
+/// `NAME` or `NAME/ACCOUNT`, as `check` and `--infra` take it.
+struct account_pattern {
+  explicit account_pattern(std::string_view text);
+
+  std::string provider;
+  /// Empty for all of them. The name of a context may have slashes of its own.
+  std::string account;
+};
+
+/// Those that the config and the caller's rights allow; never none.
+awaitable<result<std::vector<account>>> accounts_named(const services& daemon, account_pattern wanted,
+                                                       const config& settings, const caller& by);
+
+} // namespace aloft::daemon
