@@ -85,6 +85,14 @@ result<sshd_keys> keys_for_caller(const node& here, const std::string& public_ke
   return keys;
 }
 
+/// OpenSSH 10 takes this path for a pattern, and older versions do not, so it is given in both ways.
+std::string authorized_keys_words(const std::string& path) {
+  std::string pattern;
+  for (const char c : path)
+    pattern += c == '[' || c == '*' || c == '?' ? fmt::format("[{}]", c) : std::string{c};
+  return os::ssh_path_word(path) + (pattern == path ? "" : ' ' + os::ssh_path_word(pattern));
+}
+
 /// Returns only if it fails.
 result<void> run_sshd(const node& here, const sshd_keys& keys) {
   ALOFT_LET(program, need_sshd());
@@ -97,7 +105,7 @@ result<void> run_sshd(const node& here, const sshd_keys& keys) {
     ::mkdir(separation_directory, 0755);
 
   std::vector<std::string> arguments{program, "-i", "-e", "-f", "/dev/null", "-h", keys.host_key};
-  arguments.push_back("-oAuthorizedKeysFile " + os::ssh_path_word(keys.authorized_keys));
+  arguments.push_back("-oAuthorizedKeysFile " + authorized_keys_words(keys.authorized_keys));
   // A pod's volumes are writable by all, which StrictModes would refuse.
   for (const auto* option : {"AuthenticationMethods publickey", "StrictModes no", "LogLevel ERROR",
                              "PrintMotd no", "MaxSessions 256", "Subsystem sftp internal-sftp"})

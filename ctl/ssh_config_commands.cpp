@@ -39,15 +39,14 @@ outcome ssh_config(const arguments& given) {
     return usage_error("--path and --install take no names", "the file has the entries of all your clusters");
   ALOFT_LET(daemon, client::locate());
   ALOFT_LET(hosts, ssh_hosts::locate(daemon.address()));
-  const auto earlier_files = hosts.files();
   const auto target = clusters_target(false, false);
-  ALOFT_LET(listing, daemon.call({"GET", target}));
-  auto clusters = ssh_clusters_in(listing);
+  ALOFT_LET(mended, hosts.mend([&] { return daemon.call({"GET", target}); }));
+  ALOFT_TRY(mended.outcome);
   ALOFT_TRY(hosts.prepare());
-  ALOFT_TRY(hosts.match(clusters, earlier_files));
   if (given.has("install"))
     ALOFT_TRY(install(hosts));
 
+  auto clusters = ssh_clusters_in(mended.listing);
   cluster_selection named;
   if (!given.words.empty()) {
     ALOFT_LET(selection, select_clusters(daemon, target, given.words));
@@ -80,9 +79,8 @@ constexpr option options[] = {
 constexpr command commands[] = {
     {"ssh-config", "[CLUSTER...]", 0, many, ssh_config,
      "Show the SSH config entries for ssh, scp and editors",
-     "A cluster's head is the host CLUSTER, and its other nodes are CLUSTER-worker1 and so on. The node "
-     "needs an "
-     "sshd. After --install, a cluster hides any real host of the same name.",
+     "A cluster's head is the host CLUSTER, and its other nodes are CLUSTER-worker1 and so on.\n"
+     "The node needs an sshd. After --install, a cluster hides any real host of the same name.",
      options, false, "ssh-config --install\nssh-config dev\nssh-config --path"},
 };
 

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdio>
 #include <cstring>
+#include <ctime>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -42,6 +43,24 @@ constexpr char separator = '@';
 
 std::string short_hash(std::string_view text) {
   return manifest::hash_of(text).substr(0, 8);
+}
+
+std::chrono::nanoseconds since_epoch(const timespec& time) {
+  return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
+}
+
+/// By the clock that stamps files, which lags the usual one.
+std::chrono::nanoseconds file_time_now() {
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return since_epoch(now);
+}
+
+/// Zero if it is missing.
+std::chrono::nanoseconds modified_at(const std::string& path) {
+  struct stat status{};
+  ::stat(path.c_str(), &status);
+  return since_epoch(status.st_mtim);
 }
 
 /// Drops all up to the end of `mark`, or everything.
@@ -169,25 +188,45 @@ void ssh_hosts::remove(const std::vector<std::string>& clusters) const {
 }
 
 result<void> ssh_hosts::match(const std::vector<ssh_cluster>& clusters,
-                              const std::vector<std::string>& earlier_files) const {
-  std::unordered_set<std::string_view> surplus(earlier_files.begin(), earlier_files.end(),
-                                               earlier_files.size());
+                              std::chrono::nanoseconds listed_at) const {
+  const auto present = files();
+  std::unordered_set<std::string_view> surplus(present.begin(), present.end(), present.size());
   auto outcome = clusters.empty() ? result<void>{} : prepare();
   for (const auto& cluster : clusters)
     if (surplus.erase(file_name_of(cluster)) == 0 && outcome)
       outcome = write(cluster);
+  // A newer file may be that of a launch which the listing just missed.
   for (const auto name : surplus)
-    ::unlink(fmt::format("{}/{}", entries_directory_, name).c_str());
+    if (const auto path = fmt::format("{}/{}", entries_directory_, name); modified_at(path) < listed_at)
+      ::unlink(path.c_str());
   return outcome;
 }
 
+result<ssh_hosts::mended> ssh_hosts::mend(const std::function<result<std::string>()>& list) const {
+  const auto listed_at = file_time_now();
+  ALOFT_LET(listing, list());
+  // Reading the directory takes a millisecond for 1,000 clusters, which is spared while nothing changes.
+  const auto keys_changed_at = modified_at(directory_);
+  const auto entries_changed_at = modified_at(entries_directory_);
+  const auto state = fmt::format("{} {} {} {}\n", manifest::hash_of(listing), stamp_, keys_changed_at.count(),
+                                 entries_changed_at.count());
+  const auto last_checked = entries_directory_ + ".checked";
+  if (os::read_file(last_checked) == state)
+    return mended{std::move(listing)};
+  auto outcome = match(ssh_clusters_in(listing), listed_at);
+  // A change in the same second as the last one might leave the time as it is.
+  if (outcome && std::max(keys_changed_at, entries_changed_at) + 2s < listed_at)
+    (void)os::replace_file(last_checked, state, os::durability::cached);
+  return mended{std::move(listing), std::move(outcome)};
+}
+
 result<std::string> list_and_mend_ssh_hosts(client& daemon, const std::string& target) {
+  const auto list = [&] { return daemon.call({"GET", target}); };
   const auto hosts = ssh_hosts::locate(daemon.address());
-  const auto earlier_files = hosts ? hosts->files() : std::vector<std::string>{};
-  auto listing = daemon.call({"GET", target});
-  if (listing && hosts)
-    (void)hosts->match(ssh_clusters_in(*listing), earlier_files);
-  return listing;
+  if (!hosts)
+    return list();
+  ALOFT_LET(mended, hosts->mend(list));
+  return std::move(mended.listing);
 }
 
 } // namespace aloft::ctl

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +25,7 @@ std::string ssh_host_name(std::string_view cluster, int rank);
 std::vector<ssh_cluster> ssh_clusters_in(std::string_view json);
 
 /// The SSH config entries of one daemon's clusters. Each cluster has a file whose name tells all that it
-/// holds, so commands need no lock, a launch reads nothing, and `status` reads one directory.
+/// holds, so commands need no lock, a launch reads nothing, and `status` at most a directory.
 class ssh_hosts {
 public:
   /// `home` is the client's $ALOFT_HOME, and `program` the aloftctl that entries run.
@@ -39,14 +41,18 @@ public:
   result<void> add(const ssh_cluster& cluster) const;
   void remove(const std::vector<std::string>& clusters) const;
 
-  /// Take this before asking the daemon, so that `match` spares what a launch adds meanwhile.
-  std::vector<std::string> files() const;
-  result<void> match(const std::vector<ssh_cluster>& clusters,
-                     const std::vector<std::string>& earlier_files) const;
+  struct mended {
+    std::string listing;
+    result<void> outcome;
+  };
+  /// Asks `list` for the JSON of all the caller's clusters, and puts the entries right by it.
+  result<mended> mend(const std::function<result<std::string>()>& list) const;
 
 private:
   std::string key_file() const { return directory_ + "/id_ed25519"; }
   std::string file_name_of(const ssh_cluster& cluster) const;
+  std::vector<std::string> files() const;
+  result<void> match(const std::vector<ssh_cluster>& clusters, std::chrono::nanoseconds listed_at) const;
   result<void> write(const ssh_cluster& cluster) const;
   result<void> make_key() const;
 

@@ -1,6 +1,10 @@
 #include "ctl/ssh_hosts.hpp"
 
+#include <cstdlib>
+
 #include <catch2/catch.hpp>
+
+#include "os/files.hpp"
 
 using namespace aloft;
 using namespace aloft::ctl;
@@ -15,4 +19,18 @@ TEST_CASE("the search of a listing finds what a parse would") {
   CHECK(ssh_clusters_in("[]").empty());
   for (size_t length = 0; length < json.size(); ++length)
     CHECK(ssh_clusters_in(std::string_view{json}.substr(0, length)).size() <= 2);
+}
+
+TEST_CASE("a listing removes no entry that was added since it was asked for") {
+  std::string home = "/tmp/aloft-test-XXXXXX";
+  REQUIRE(::mkdtemp(home.data()) != nullptr);
+  const ssh_hosts hosts{home, home + "/aloftd.sock", "/usr/bin/aloftctl"};
+  const auto mended = hosts.mend([&] {
+    CHECK(hosts.add({"late", 1}));
+    return result<std::string>{"[]"};
+  });
+  CHECK(mended.value().outcome);
+  const auto daemons = home + "/ssh/hosts/";
+  CHECK(os::list_directory(daemons + os::list_directory(daemons).value().at(0)).value().size() == 1);
+  CHECK(os::remove_tree(home));
 }

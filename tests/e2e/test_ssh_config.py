@@ -4,7 +4,6 @@ import os
 import shutil
 import socket
 import subprocess
-import threading
 from pathlib import Path
 
 import pytest
@@ -59,11 +58,13 @@ def test_ssh_forwards_a_port_and_only_the_callers_key_gets_in(aloft):
     config = config_of(aloft)
     entrance = aloft.directory / "entrance"
     with socket.create_server(("127.0.0.1", 0)) as server:
-        threading.Thread(target=lambda: server.accept()[0].sendall(b"hello"), daemon=True).start()
+        server.settimeout(90)
         tunnel = ["ssh", "-F", config, "-N", "-L", f"{entrance}:127.0.0.1:{server.getsockname()[1]}", "dev"]
         aloft.clients.append(subprocess.Popen(tunnel, env=EDITOR, stdin=subprocess.DEVNULL))
         with socket.socket(socket.AF_UNIX) as client:
             wait_until(lambda: client.connect_ex(str(entrance)) == 0, "the tunnel")
+            with server.accept()[0] as accepted:
+                accepted.sendall(b"hello")
             assert client.recv(5) == b"hello"
 
     stranger = aloft.directory / "stranger"
@@ -100,9 +101,15 @@ def test_launch_adds_entries_down_removes_them_and_status_puts_them_right(aloft)
     aloft.json("status")
     assert not is_known(config, "c2") and is_known(config, "new-worker1") and is_known(config, "c4")
 
-    shutil.rmtree(config.parent)
-    aloft.run("status")
-    assert is_known(config, "c3")
+    # Once all has been quiet for a while, status remembers that the entries are right.
+    [entries] = (path for path in config.parent.glob("hosts/*") if path.is_dir())
+    for lose in next(entries.glob("c3@*")).unlink, key.unlink, lambda: shutil.rmtree(config.parent):
+        for directory in config.parent, entries:
+            os.utime(directory, (1, 1))
+        aloft.run("status")
+        lose()
+        aloft.run("status")
+        assert is_known(config, "c3") and key.exists()
     assert aloft.json("ssh-config", "n*") == {"path": str(config), "hosts": ["new", "new-worker1"]}
     printed = aloft.write("printed", aloft.run("ssh-config", "new").stdout)
     assert is_known(printed, "new-worker1") and not is_known(printed, "c3")
