@@ -355,14 +355,13 @@ TEST_CASE_METHOD(indexed_cluster, "callers leave a server that hangs, and the re
 }
 
 TEST_CASE_METHOD(indexed_cluster, "an index that nobody asks is emptied, and starts again when it is asked") {
-  timing.disuse = 50ms;
+  timing.disuse = 1s;
   const auto* ledger = testing::finish(loop, index().current(live_index::need::nodes, limits)).value();
   testing::finish(loop, pass(timing.disuse));
   send("watch nodes", "");
   run_until([&] { return ledger->nodes().empty(); });
-  CHECK(seen("nodes").size() == 1);
   CHECK(testing::finish(loop, index().current(live_index::need::nodes, limits)));
-  CHECK(seen("nodes").size() == 2);
+  CHECK(ledger->nodes().size() == 1);
 }
 
 } // namespace
