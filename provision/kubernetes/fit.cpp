@@ -116,7 +116,7 @@ private:
             ec::no_capacity,
             fmt::format("no node{} matches the pod's nodeSelector, which asks for {}={}",
                         placement_.qualifier(), printable(wanted.key), printable(wanted.values.at(0))),
-            hint);
+            wanted.key == "kubernetes.io/arch" ? "pods need the architecture of the daemon's machine" : hint);
     }
     if (!keep(
             [&](const auto& node) { return needs_.affinity.empty() || matches_any(node, needs_.affinity); }))
