@@ -226,7 +226,7 @@ def test_gpus_that_a_departing_pod_holds_are_waited_for(stage):
 
 
 def test_a_priority_may_preempt_and_the_victim_says_so_though_its_daemon_was_away(stage):
-    stage.create(priority_class("low", -5))
+    stage.create(priority_class("low", -5), priority_class("high", 5))
     stage.start()
     stage.launch("--gpus", "H100:8", *pod_spec(priorityClassName="low"), name="first")
     assert "too few" in stage.refusal("--gpus", "H100", *pod_spec(priorityClassName="low"))
@@ -236,7 +236,6 @@ def test_a_priority_may_preempt_and_the_victim_says_so_though_its_daemon_was_awa
 
     [victim] = stage.pods(1)
     stage.aloft.kill()
-    stage.create(priority_class("high", 5))
     container = {"name": "a", "image": "localhost/absent", "resources": {"limits": {GPU: "1"}}}
     spec = {"priorityClassName": "high", "terminationGracePeriodSeconds": 0, "containers": [container]}
     stage.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "urgent"}, "spec": spec})
@@ -319,8 +318,8 @@ def test_a_queue_is_given_up_after_its_own_timeout(stage):
 
 def test_a_pod_that_runs_out_of_memory_stays_listed_with_the_cause(stage):
     stage.start(set_pod_resource_limits=True)
-    # Files in /dev/shm count as the pod's memory, and no process's end frees them.
-    script = "while :; do head -c 10M /dev/zero >>/dev/shm/hoard; done"
+    # With cgroup v1 the kernel kills one process, not all. Files in /dev/shm count as the pod's memory.
+    script = "echo 1000 >/proc/1/oom_score_adj; while :; do head -c 10M /dev/zero >>/dev/shm/hoard; done"
     stage.launch("-d", "--memory", "0.1", script)
     stage.await_reason("OOMKilled")
     assert stage.aloft.cluster("train")["state"] == "degraded"

@@ -53,7 +53,10 @@ public:
   }
 
   result<pod_specs> specify() { return testing::finish(loop_, planner_.specify(request)); }
-  std::string refusal() { return specify().error_or(failure{}).message; }
+  std::string refusal() {
+    const auto specs = specify();
+    return specs ? "" : specs.error().message;
+  }
   json metadata() { return json::parse(specify().value().pods.at(0))["metadata"]; }
 
   static constexpr auto nodes = "/api/v1/nodes";
