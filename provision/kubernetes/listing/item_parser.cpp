@@ -46,7 +46,7 @@ bool is_null(json::value& value) {
   return plain ? *plain : member.unescaped_key().value();
 }
 
-std::string_view text_of(json::value& value) {
+[[gnu::always_inline]] inline std::string_view text_of(json::value& value) {
   const auto token = value.raw_json_token();
   if (token.front() == '"')
     if (const auto plain = plain_string(token.begin() + 1))
@@ -208,7 +208,7 @@ public:
     return read;
   }
 
-  [[gnu::flatten]] const pod_holding* read_pod() {
+  const pod_holding* read_pod() {
     demand_.clear();
     pod_.node.clear();
     std::string_view phase;
@@ -227,8 +227,9 @@ public:
     if (!has_spec && !is_event_)
       throw bad_item{"has no spec"};
     pod_.id.clear();
-    for (const auto piece : {metadata.space, "/"sv, name_, "/"sv, metadata.uid})
-      pod_.id += piece;
+    pod_.id.append(metadata.space).push_back('/');
+    pod_.id.append(name_).push_back('/');
+    pod_.id.append(metadata.uid);
     pod_.held.clear();
     if (!pod_.node.empty() && phase != "Succeeded" && phase != "Failed" &&
         metadata.space != yielding_namespace)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/text.hpp"
 #include "provision/kubernetes/listing/byte_search.hpp"
 #include "provision/kubernetes/listing/raw_keys.hpp"
 
@@ -70,30 +71,67 @@ void for_each_part(std::span<const scan::bracket> outline, Visitor visit) {
   }
 }
 
+/// Whether these members, none of which is a list or map, have a phase that is over.
+bool says_finished(std::string_view members) {
+  constexpr std::string_view key = "\"phase\"";
+  const size_t at = members.find(key);
+  if (at == std::string_view::npos || members[at - 1] == '\\')
+    return false;
+  const size_t colon = members.find_first_not_of(" \t\r\n", at + key.size());
+  if (colon == std::string_view::npos || members[colon] != ':')
+    return false;
+  const auto value = trim(members.substr(colon + 1));
+  return value.starts_with("\"Succeeded\"") || value.starts_with("\"Failed\"");
+}
+
+bool is_finished(const part& status, const item_text& pod) {
+  size_t start = status.open;
+  bool finished = false;
+  for_each_part(status.inner, [&](const part& member) {
+    finished = finished || says_finished(pod.json.substr(start, member.open - start));
+    start = member.close;
+  });
+  return finished || says_finished(pod.json.substr(start, status.close - start));
+}
+
+/// Whether `between` two lists or maps there is just a comma and the second one's key.
+bool is_only_a_key(std::string_view between) {
+  return between.size() <= 24 && between.find(':') == between.size() - 1;
+}
+
 } // namespace
 
 void write_pod_excerpt(const item_text& pod, const accelerator_keys& keys, std::string& excerpt) {
-  std::optional<size_t> metadata;
-  std::optional<size_t> spec_with_accelerators;
+  part metadata;
+  part spec;
+  part status;
   for_each_part(pod.outline, [&](const part& section) {
     const auto key = section.key(pod);
     if (spells(key, "metadata"))
-      metadata = section.open;
-    else if (spells(key, "spec") && may_name_accelerator(section.text(pod), keys))
-      spec_with_accelerators = section.open;
+      metadata = section;
+    else if (spells(key, "spec"))
+      spec = section;
+    else if (spells(key, "status"))
+      status = section;
   });
+  const bool may_hold = may_name_accelerator(spec.text(pod), keys) && !is_finished(status, pod);
 
   excerpt.clear();
   size_t copied = 0;
   const auto leave_empty = [&](const part& unread) {
     excerpt += pod.json.substr(copied, unread.open + 1 - copied);
-    copied = unread.close;
+    excerpt += pod.json[unread.close];
+    copied = unread.close + 1;
   };
   for_each_part(pod.outline, [&](const part& section) {
-    if (!spec_with_accelerators && section.open != metadata)
+    if (!may_hold && section.open != metadata.open)
       return leave_empty(section);
     for_each_part(section.inner, [&](const part& member) {
-      if (section.open != spec_with_accelerators || !may_name_accelerator(member.text(pod), keys))
+      if (section.open == spec.open && may_name_accelerator(member.text(pod), keys))
+        return;
+      if (copied > section.open && is_only_a_key(pod.json.substr(copied, member.open - copied)))
+        copied = member.close + 1;
+      else
         leave_empty(member);
     });
   });

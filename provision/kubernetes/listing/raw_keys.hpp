@@ -26,7 +26,7 @@ inline std::string_view key_of_last_bracket(std::string_view json) {
 }
 
 /// Whether `key` is `name`, with any of its letters as `\u` escapes.
-inline bool spells(std::string_view key, std::string_view name) {
+[[gnu::always_inline]] inline bool spells(std::string_view key, std::string_view name) {
   if (key.size() <= name.size())
     return key == name;
   for (const char letter : name) {

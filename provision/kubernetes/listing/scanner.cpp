@@ -9,8 +9,6 @@
 namespace aloft::kubernetes::scan {
 namespace {
 
-constexpr mask each_byte = 0x0101010101010101;
-
 struct portable {
   using lanes [[gnu::vector_size(16)]] = mask;
 
@@ -65,31 +63,6 @@ bool is_word(std::string_view text) {
   return text == "true" || text == "false" || text == "null" || is_number(text);
 }
 
-constexpr mask packed(std::string_view text) {
-  mask bytes = 0;
-  for (size_t i = 0; i < text.size(); ++i)
-    bytes |= mask{static_cast<unsigned char>(text[i])} << 8 * i;
-  return bytes;
-}
-
-/// Accepts nearly all words with no branch to mispredict. Eight bytes can be read, and `size` is less.
-bool is_common_word(const char* first, size_t size) {
-  mask bytes = 0;
-  std::memcpy(&bytes, first, sizeof(bytes));
-  if constexpr (std::endian::native == std::endian::big)
-    bytes = std::byteswap(bytes);
-  const mask own = (mask{1} << 8 * size) - 1;
-  // The bit above the word tells `true` from `true` and a zero byte.
-  const mask word = (bytes & own) + own + 1;
-  const mask digits = bytes ^ each_byte * '0';
-  const bool are_digits = ((digits | (digits + each_byte * 6)) & each_byte * 0xf0 & own) == 0;
-  constexpr std::array literals{packed("true\1"), packed("false\1"), packed("null\1")};
-  bool is_valid = are_digits & ((size == 1) | ((bytes & 0xff) != '0'));
-  for (const mask literal : literals)
-    is_valid |= word == literal;
-  return is_valid;
-}
-
 bool is_hex_digit(unsigned char c) {
   return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'f');
 }
@@ -140,8 +113,6 @@ mask check_words(open_word& word, std::string_view block, mask words) {
     const auto size = static_cast<size_t>(std::countr_one(words >> start));
     const size_t end = start + size;
     std::string_view letters{block.data() + start, size};
-    const bool is_common =
-        word.size == 0 && size < 8 && start + 8 <= block.size() && is_common_word(letters.begin(), size);
     if (word.size != 0 || end == block.size()) {
       if (const size_t room = word.letters.size() - word.size; size > room)
         return mask{1} << (start + room);
@@ -152,7 +123,7 @@ mask check_words(open_word& word, std::string_view block, mask words) {
       letters = {word.letters.data(), word.size};
       word.size = 0;
     }
-    if (!is_common && !is_word(letters))
+    if (!is_word(letters))
       return mask{1} << end;
     start = end + static_cast<size_t>(std::countr_zero(words >> end));
   }

@@ -187,6 +187,22 @@ private:
     blocks_with_suspects_ = all_blocks() & ~without_suspects;
   }
 
+  /// Also reports the outer brackets, and stops at a wrong one.
+  [[gnu::always_inline]] bool walk_carefully(walk& walked, mask brackets, size_t block, bracket*& next) {
+    for (const size_t reported = progress_.reported_depth; brackets != 0; brackets &= brackets - 1) {
+      const auto at = static_cast<size_t>(std::countr_zero(brackets));
+      const std::uint64_t level = walked.pass(at);
+      if (level <= 1 || level > max_depth || walked.seen > 1) [[unlikely]] {
+        if (level != 1 || walked.seen > 1)
+          return !note_faults(block, mask{1} << at, level > max_depth);
+        outermost_.of[block] |= mask{1} << at;
+      }
+      *next = bracket{block * block_bytes + at, level, walked.open >> at & 1};
+      next += level <= reported ? 1 : 0;
+    }
+    return true;
+  }
+
   /// Not inlined, so that it has the registers to itself.
   [[gnu::noinline]] void follow_brackets(bracket* found) {
     mask arrays = progress_.carried.arrays;
@@ -202,36 +218,27 @@ private:
       const std::uint64_t fall = count(close & ~(open << 1));
       const bool is_deep = depth >= reported + fall && highest <= max_depth;
       // Among objects, as in managed fields, counting is enough.
-      if (is_deep && (square | arrays >> (depth - fall)) == 0) {
+      if (brackets == 0 || (is_deep && (square | arrays >> (depth - fall)) == 0)) {
+        in_array_.of[i] = -(arrays >> depth);
         depth = highest - count(close);
         continue;
       }
 
-      // `innermost` is 1 in an array. A bracket of the wrong sort leaves a higher bit.
       std::uint64_t was_in_array = arrays >> depth;
-      mask before_array = 0;
-      for (mask rest = brackets; rest != 0; rest &= rest - 1) {
-        const auto at = static_cast<size_t>(std::countr_zero(rest));
-        const std::uint64_t opens = open >> at & 1;
-        const std::uint64_t level = depth + opens;
-        depth = level + opens - 1;
-        arrays ^= (square >> at & 1) << level % 64;
-        const mask innermost = arrays >> depth % 64;
-        before_array |= innermost << at;
-        if (is_deep && innermost <= 1)
-          continue;
-        if (level <= 1 || level > max_depth || innermost > 1) [[unlikely]] {
-          if (level != 1 || innermost > 1) {
-            note_faults(i, mask{1} << at, level > max_depth);
-            blocks = 0;
-            break;
-          }
-          outermost_.of[i] |= mask{1} << at;
-        }
-        *next = bracket{i * block_bytes + at, level, opens};
-        next += level <= reported ? 1 : 0;
+      walk walked{open, square, arrays, depth};
+      if (is_deep)
+        for (mask rest = brackets; rest != 0; rest &= rest - 1)
+          walked.pass(static_cast<size_t>(std::countr_zero(rest)));
+      bool is_sound = true;
+      if (!is_deep || walked.seen > 1) {
+        walked = {open, square, arrays, depth};
+        is_sound = walk_carefully(walked, brackets, i, next);
       }
-      in_array_.of[i] = stretches_after(before_array, brackets, was_in_array);
+      in_array_.of[i] = stretches_after(walked.before_array, brackets, was_in_array);
+      if (!is_sound)
+        break;
+      arrays = walked.arrays;
+      depth = walked.depth;
     }
     progress_.carried.arrays = arrays;
     progress_.carried.depth = depth;
@@ -290,21 +297,39 @@ private:
 
   void check_single_bytes() {
     auto& word = progress_.word;
-    for (mask todo = blocks_with_words_ | mask{word.size != 0}; todo != 0;) {
+    for (mask todo = blocks_with_words_ | mask{word.size != 0}; todo != 0; todo &= todo - 1) {
       const auto i = static_cast<size_t>(std::countr_zero(todo));
-      if (i >= blocks_ || note_faults(i, check_words(word, text_of(i), words_.of[i])))
+      if (word.size == 0 && has_only_common_words(i))
+        continue;
+      if (note_faults(i, check_words(word, text_of(i), words_.of[i])))
         break;
-      todo = (todo & (todo - 1)) | mask{word.size != 0} << 1 << i;
+      todo |= mask{word.size != 0} << 1 << i & all_blocks();
     }
 
     auto& character = progress_.character;
-    for (mask todo = blocks_with_suspects_ | mask{character.is_open()}; todo != 0;) {
+    for (mask todo = blocks_with_suspects_ | mask{character.is_open()}; todo != 0; todo &= todo - 1) {
       const auto i = static_cast<size_t>(std::countr_zero(todo));
-      if (i >= blocks_ ||
-          note_faults(i, check_characters(character, text_of(i), suspects_.of[i], escaped_.of[i])))
+      if (note_faults(i, check_characters(character, text_of(i), suspects_.of[i], escaped_.of[i])))
         break;
-      todo = (todo & (todo - 1)) | mask{character.is_open()} << 1 << i;
+      todo |= mask{character.is_open()} << 1 << i & all_blocks();
     }
+  }
+
+  /// And none that may go on in the next block.
+  bool has_only_common_words(size_t block) const {
+    mask rest = words_.of[block];
+    if (rest >> 63 != 0 || (block + 1) * block_bytes + 8 > slice_.size())
+      return false;
+    const char* text = slice_.data() + block * block_bytes;
+    do {
+      const auto start = static_cast<size_t>(std::countr_zero(rest));
+      const mask past = rest + (mask{1} << start);
+      const auto size = static_cast<size_t>(std::countr_zero(past)) - start;
+      if (size >= 8 || !is_common_word(text + start, size))
+        return false;
+      rest &= past;
+    } while (rest != 0);
+    return true;
   }
 
   static std::uint64_t count(mask bits) { return static_cast<std::uint64_t>(std::popcount(bits)); }

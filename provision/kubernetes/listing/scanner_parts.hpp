@@ -67,6 +67,32 @@ mask check_words(open_word& word, std::string_view block, mask words);
 /// `suspects` are the control characters, those beyond ASCII, and the escaped ones but quotes, in strings.
 mask check_characters(open_character& character, std::string_view block, mask suspects, mask escaped);
 
+constexpr mask packed(std::string_view text) {
+  mask bytes = 0;
+  for (size_t i = 0; i < text.size(); ++i)
+    bytes |= mask{static_cast<unsigned char>(text[i])} << 8 * i;
+  return bytes;
+}
+
+/// Accepts nearly all words with no branch to mispredict. Eight bytes can be read, and `size` is less.
+inline bool is_common_word(const char* first, size_t size) {
+  constexpr mask each_byte = 0x0101010101010101;
+  mask bytes = 0;
+  std::memcpy(&bytes, first, sizeof(bytes));
+  if constexpr (std::endian::native == std::endian::big)
+    bytes = std::byteswap(bytes);
+  const mask own = (mask{1} << 8 * size) - 1;
+  // The bit above the word tells `true` from `true` and a zero byte.
+  const mask word = (bytes & own) + own + 1;
+  const mask digits = bytes ^ each_byte * '0';
+  const bool are_digits = ((digits | (digits + each_byte * 6)) & each_byte * 0xf0 & own) == 0;
+  constexpr std::array literals{packed("true\1"), packed("false\1"), packed("null\1")};
+  bool is_valid = are_digits & ((size == 1) | ((bytes & 0xff) != '0'));
+  for (const mask literal : literals)
+    is_valid |= word == literal;
+  return is_valid;
+}
+
 /// Leaves of the backslashes those that are not escaped themselves.
 void drop_escaped_backslashes(masks& backslashes, size_t blocks);
 
@@ -77,6 +103,31 @@ inline mask stretches_after(mask some, mask stops, std::uint64_t& carry) {
   carry = (some >> 63) + (stops < behind ? 1 : 0);
   return (stops - behind) ^ stops;
 }
+
+/// Follows the brackets of one block.
+struct walk {
+  mask open;
+  mask square;
+  /// As in `carries`.
+  mask arrays;
+  std::uint64_t depth;
+  /// The brackets after which the innermost open one is `[`.
+  mask before_array = 0;
+  /// Above 1 once a bracket has closed one of the other sort, which leaves a bit above the depth.
+  mask seen = 0;
+
+  /// Returns the depth of the bracket at that byte.
+  [[gnu::always_inline]] std::uint64_t pass(size_t at) {
+    const std::uint64_t opens = open >> at & 1;
+    const std::uint64_t level = depth + opens;
+    depth = level + opens - 1;
+    arrays ^= (square >> at & 1) << level % 64;
+    const mask innermost = arrays >> depth % 64;
+    before_array |= innermost << at;
+    seen |= innermost;
+    return level;
+  }
+};
 
 findings run_portable(state& progress, std::string_view slice, bracket* found);
 findings run_avx2(state& progress, std::string_view slice, bracket* found);

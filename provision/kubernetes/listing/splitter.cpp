@@ -62,15 +62,16 @@ result<void> splitter::feed_slice(size_t start) {
   std::array<scan::bracket, scan::slice_bytes> brackets;
   const auto found = scanner_(scanned_, slice, brackets.data());
   const size_t end = start + found.fault.value_or(slice.size());
-  for (const auto each : std::span{brackets}.first(found.brackets)) {
-    const size_t offset = start + each.offset();
-    if (offset >= end)
+  auto rest = std::span{brackets}.first(found.brackets);
+  while (!rest.empty() && start + rest.back().offset() >= end)
+    rest = rest.first(rest.size() - 1);
+  while (!rest.empty()) {
+    if (place_ == place::item)
+      rest = rest.subspan(extend_outline(rest, start));
+    if (rest.empty())
       break;
-    if (each.depth() > item_depth_ && place_ == place::item)
-      outline_.emplace_back(bytes_before_chunk_ + offset - position_, each.depth() - item_depth_,
-                            each.opens());
-    else
-      ALOFT_TRY(on_bracket(offset, each.depth(), each.opens()));
+    ALOFT_TRY(on_bracket(start + rest.front().offset(), rest.front().depth(), rest.front().opens()));
+    rest = rest.subspan(1);
   }
   if (!found.fault)
     return place_ == place::item ? check_item_size(end) : advance(end);
@@ -80,6 +81,17 @@ result<void> splitter::feed_slice(size_t start) {
   if (found.is_too_deep)
     return refuse(end, fmt::format("it is nested more than {} levels deep", scan::max_depth));
   return refuse(end, fmt::format("it is not valid JSON at byte {}", bytes_before_chunk_ + end + 1));
+}
+
+size_t splitter::extend_outline(std::span<scan::bracket> found, size_t slice_start) {
+  // Unsigned, so it also serves where the item starts within the slice.
+  const size_t shift = bytes_before_chunk_ + slice_start - position_;
+  const unsigned depth = item_depth_;
+  auto each = found.begin();
+  for (; each != found.end() && each->depth() > depth; ++each)
+    *each = {each->offset() + shift, each->depth() - depth, each->opens()};
+  outline_.insert(outline_.end(), found.begin(), each);
+  return static_cast<size_t>(each - found.begin());
 }
 
 result<void> splitter::advance(size_t end) {

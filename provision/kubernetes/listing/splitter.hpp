@@ -55,6 +55,8 @@ private:
   result<void> feed_chunk();
   result<void> feed_slice(size_t start);
   result<void> skip_byte_order_mark();
+  /// Takes the brackets up to the item's end, and returns how many those are.
+  size_t extend_outline(std::span<scan::bracket> found, size_t slice_start);
   /// Deals with the bytes up to `end`, which are all in one place.
   result<void> advance(size_t end);
   result<void> on_bracket(size_t offset, unsigned depth, bool opens);

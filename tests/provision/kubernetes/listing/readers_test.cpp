@@ -149,6 +149,11 @@ TEST_CASE("finished, unbound and yielding pods hold nothing") {
   CHECK(held_by(pod(spec, "Failed")) == "");
   CHECK(held_by(pod(spec, "Running", R"(,"namespace":"cw-hpc-verification")")) == "");
   CHECK(must_read(pod_list(R"({"metadata":{"name":"a"},"spec":{)" + spec + "}}")).pods == lines{"/a/ "});
+  for (const auto* decoy : {R"(Running","message":"\"phase\":\"Failed\")", R"(Running","x\"phase":"Failed)",
+                            R"(Running","resize":{"phase":"Failed"},"reason":"phase)"})
+    CHECK(held_by(R"({"status":{"phas\u0065":")" + std::string{decoy} +
+                  R"("},"metadata":{"name":"a"},"spec":{"nodeName":"n",)" + spec + "}}") ==
+          "nvidia.com/gpu=1");
   CHECK(held_by(pod(spec, "Pending")) == "nvidia.com/gpu=1");
   CHECK(held_by(pod(spec, "Unknown")) == "nvidia.com/gpu=1");
   CHECK(held_by(pod(spec, "Running", R"(,"deletionTimestamp":"2030")")) == "nvidia.com/gpu=1 ending");
