@@ -85,6 +85,22 @@ json no_gpus() {
   return list_of(variable("NVIDIA_VISIBLE_DEVICES", "none"));
 }
 
+json preparing_container(const char* name, const json& main, json command) {
+  auto made = object({{"name", name},
+                      {"command", std::move(command)},
+                      {"env", no_gpus()},
+                      {"terminationMessagePolicy", "FallbackToLogsOnError"}});
+  for (const auto* key : {"image", "imagePullPolicy"})
+    if (main.contains(key))
+      made[key] = main[key];
+  // A quota wants these of every container. A pod needs the larger of the two containers', not the sum.
+  for (const auto* kind : {"requests", "limits"})
+    for (const auto* resource : {"cpu", "memory", "ephemeral-storage"})
+      if (const auto& amount = member(member(member(main, "resources"), kind), resource); !amount.is_null())
+        made["resources"][kind][resource] = amount;
+  return made;
+}
+
 void request_devices(json& container, const std::string& resource, std::int64_t count) {
   for (const auto* kind : {"requests", "limits"})
     container["resources"][kind][resource] = std::to_string(count);

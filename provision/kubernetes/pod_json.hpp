@@ -29,6 +29,9 @@ json variable(const std::string& name, const std::string& value);
 /// A container's `env`. NVIDIA's images ask for every GPU of the node unless they are told otherwise.
 json no_gpus();
 
+/// An init container with the image of the task's, and no GPU.
+json preparing_container(const char* name, const json& main, json command);
+
 void request_devices(json& container, const std::string& resource, std::int64_t count);
 
 /// By the rules of pod_config. `name` is the field that both are the value of.

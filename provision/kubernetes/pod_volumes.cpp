@@ -6,13 +6,12 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/text.hpp"
+#include "provision/kubernetes/pod_json.hpp"
 #include "provision/kubernetes/pod_spec.hpp"
 #include "provision/kubernetes/shared_metadata.hpp"
 
 namespace aloft::kubernetes {
 namespace {
-
-using nlohmann::json;
 
 constexpr auto opener = "aloft-volumes";
 /// The group that SkyPilot gives volumes, for a pod that names none of its own.
@@ -28,15 +27,9 @@ constexpr auto opening_script = R"(for volume in /.aloft-volumes/*; do
 done
 exit 0)";
 
-/// Null if there is none.
-json value_at(const json& from, const std::string& path) {
-  const json::json_pointer pointer{path};
-  return from.contains(pointer) ? from[pointer] : json{};
-}
-
 result<void> check_target(const volume_use& use, const json& mounts) {
-  const auto is_there = [&](const json& mount) {
-    const auto path = value_at(mount, "/mountPath");
+  const auto is_there = [&](const json& other) {
+    const auto& path = member(other, "mountPath");
     return path == use.target || path == use.target + "/";
   };
   if (use.target.starts_with(std::string{agent_root} + "/") ||
@@ -49,36 +42,28 @@ result<void> check_target(const volume_use& use, const json& mounts) {
 }
 
 json opening_container(const json& main, const std::vector<std::string>& volumes) {
-  json made{{"name", opener}, {"command", json::array({"sh", "-c", opening_script})}};
-  made["env"].push_back({{"name", "NVIDIA_VISIBLE_DEVICES"}, {"value", "none"}});
-  for (const auto* key : {"image", "imagePullPolicy"})
-    if (main.contains(key))
-      made[key] = main[key];
+  auto made = preparing_container(opener, main, shell_command(opening_script));
   // A new volume is root's own, so changing its mode takes no capability.
   made["securityContext"] = {{"runAsUser", 0}, {"allowPrivilegeEscalation", false}};
   made["securityContext"]["capabilities"]["drop"].push_back("ALL");
-  // A quota wants these of every container. A pod needs the larger of the two containers', not the sum.
-  for (const auto* kind : {"requests", "limits"})
-    for (const auto* resource : {"cpu", "memory", "ephemeral-storage"})
-      if (auto amount = value_at(main, fmt::format("/resources/{}/{}", kind, resource)); !amount.is_null())
-        made["resources"][kind][resource] = std::move(amount);
   for (const auto& name : volumes)
-    made["volumeMounts"].push_back({{"name", name}, {"mountPath", "/.aloft-volumes/" + name}});
+    made["volumeMounts"].push_back(mount(name.c_str(), "/.aloft-volumes/" + name));
   return made;
 }
 
 /// fsGroup alone would not do: host paths and most file servers ignore it, and elsewhere it changes the
 /// group of every file on a volume. It is therefore left to pods in which nothing may run as root.
-void make_writable(json& spec, const std::vector<std::string>& volumes) {
-  const bool forbids_root = value_at(spec, "/securityContext/runAsNonRoot") == true ||
-                            value_at(spec, "/containers/0/securityContext/runAsNonRoot") == true;
-  if (!forbids_root) {
+void open_volumes(json& spec, const std::vector<std::string>& volumes) {
+  const auto forbids_root = [](const json& part) {
+    return member(member(part, "securityContext"), "runAsNonRoot") == true;
+  };
+  if (!forbids_root(spec) && !forbids_root(spec["containers"][0])) {
     auto container = opening_container(spec["containers"][0], volumes);
     spec["initContainers"].push_back(std::move(container));
     return;
   }
-  const auto group = value_at(spec, "/securityContext/runAsGroup");
   auto& security = spec["securityContext"];
+  const auto group = member(security, "runAsGroup");
   if (security.contains("fsGroup"))
     return;
   security["fsGroup"] = group.is_null() ? json(usual_group) : group;
@@ -101,14 +86,14 @@ result<void> mount_volumes(json& spec, const create_request& request) {
     ALOFT_TRY(check_target(use, mounts));
     const auto claim = use.is_ephemeral() ? shared_name(request, ephemeral_claim(i)) : use.id;
     const auto& name = volume_of_claim.try_emplace(claim, fmt::format("aloft-volume-{}", i)).first->second;
-    json mount{{"name", name}, {"mountPath", use.target}};
+    auto added = mount(name.c_str(), use.target);
     if (!use.sub_path.empty())
-      mount["subPath"] = use.sub_path;
+      added["subPath"] = use.sub_path;
     if (use.access == volume_access::read_only_many)
-      mount["readOnly"] = true;
+      added["readOnly"] = true;
     else if (std::ranges::find(written, name) == written.end())
       written.push_back(name);
-    mounts.push_back(std::move(mount));
+    mounts.push_back(std::move(added));
   }
   for (const auto& [claim, name] : volume_of_claim) {
     json volume{{"name", name}};
@@ -117,7 +102,7 @@ result<void> mount_volumes(json& spec, const create_request& request) {
     spec["volumes"].push_back(std::move(volume));
   }
   if (!written.empty())
-    make_writable(spec, written);
+    open_volumes(spec, written);
   return {};
 }
 

@@ -57,20 +57,11 @@ bool is_on_a_volume(const std::string& path, const json& mounts) {
   });
 }
 
-json preparing_container(const json& main, json command) {
-  auto made = object({{"name", paths_volume},
-                      {"command", std::move(command)},
-                      {"env", no_gpus()},
-                      {"terminationMessagePolicy", "FallbackToLogsOnError"},
-                      {"volumeMounts", list_of(mount(paths_volume, "/.aloft-paths"))}});
-  for (const auto* key : {"image", "imagePullPolicy", "securityContext"})
-    if (main.contains(key))
-      made[key] = main[key];
-  // A quota wants these of every container. A pod needs the larger of the two containers', not the sum.
-  for (const auto* kind : {"requests", "limits"})
-    for (const auto* resource : {"cpu", "memory", "ephemeral-storage"})
-      if (const auto& amount = member(member(member(main, "resources"), kind), resource); !amount.is_null())
-        made["resources"][kind][resource] = amount;
+json copying_container(const json& main, json command) {
+  auto made = preparing_container(paths_volume, main, std::move(command));
+  made["volumeMounts"] = list_of(mount(paths_volume, "/.aloft-paths"));
+  if (main.contains("securityContext"))
+    made["securityContext"] = main["securityContext"];
   return made;
 }
 
@@ -98,7 +89,7 @@ result<void> make_writable(json& spec, std::vector<writable_path> paths) {
   }
   if (count > 0) {
     spec["volumes"].push_back(empty_directory(paths_volume));
-    spec["initContainers"].push_back(preparing_container(main, std::move(command)));
+    spec["initContainers"].push_back(copying_container(main, std::move(command)));
   }
   return {};
 }
