@@ -1,6 +1,7 @@
 #include "provision/kubernetes/claim_state.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/core.h>
 
@@ -23,9 +24,18 @@ std::optional<double> size_of(const claim& subject) {
   return capacity ? capacity : gibibytes_of(value_at(subject.spec.resources.requests, "storage"));
 }
 
+/// After these, CSI's provisioner takes the driver to be still at work, as a file server's is for minutes.
+constexpr auto unfinished_calls = std::to_array<std::string_view>(
+    {"code = DeadlineExceeded", "code = Aborted", "code = Unavailable", "code = Canceled"});
+
 /// A provisioner's progress notes recur, and must not hide its failure.
 bool is_trouble(const claim_event& happened) {
   return happened.type == "Warning" || happened.reason == "FailedBinding";
+}
+
+bool is_final(const claim_event& happened) {
+  return is_trouble(happened) &&
+         std::ranges::none_of(unfinished_calls, [&](auto code) { return happened.message.contains(code); });
 }
 
 volume_sighting judge_unbound(const claim& subject, const binding_evidence& evidence) {
@@ -48,7 +58,7 @@ volume_sighting judge_unbound(const claim& subject, const binding_evidence& evid
     return {volume_condition::pending, "its claim is not bound yet"};
   const auto detail = printable(fmt::format("{}: {}", telling->reason, telling->message));
   // One that failed for one consumer may yet be provided for the next, in another zone.
-  if (is_trouble(*telling) && !awaits_consumer)
+  if (is_final(*telling) && !awaits_consumer)
     return {volume_condition::broken, "its claim cannot bind: " + detail};
   return {volume_condition::pending, "its claim is not bound yet: " + detail};
 }

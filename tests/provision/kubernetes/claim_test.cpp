@@ -36,6 +36,9 @@ TEST_CASE("a claim is usable when it is bound, or only waits for its first consu
   CHECK(condition(unbound, {{}, {happening("Warning", "ProvisioningFailed", 0, "another")}}) == pending);
   CHECK(judge_claim(unbound, {{}, {failed, happening("Normal", "ExternalProvisioning", 9)}}).reason ==
         "its claim cannot bind: ProvisioningFailed: so it says");
+  auto slow = happening("Warning", "ProvisioningFailed", 5);
+  slow.message = "rpc error: code = DeadlineExceeded desc = Volume pvc-1 not ready, current state: CREATING";
+  CHECK(condition(unbound, {{}, {failed, slow}}) == pending);
   unbound.metadata.annotations["volume.kubernetes.io/selected-node"] = "n";
   CHECK(condition(unbound, {{waiting}, {failed}}) == pending);
   CHECK(judge_claim(unbound, {}).size_gib == 0.5);
