@@ -209,6 +209,9 @@ outcome delete_volumes(const arguments& given) {
   if (!selection.volumes.empty() && !given.has("yes"))
     ALOFT_TRY(confirm_deletion(selection.volumes));
 
+  // Storage is not deleted while another volume imports it.
+  std::ranges::sort(selection.volumes, {},
+                    [](const api::volume& one) { return std::pair{!one.imported, one.name}; });
   on_interrupt_say("detached; the deletion that was under way goes on, and no other is begun");
   std::vector<api::volume_change> changes;
   for (const auto& one : selection.volumes) {

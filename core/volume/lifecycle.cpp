@@ -112,6 +112,21 @@ result<void> admit_apply(volume_table& volumes, const apply_volume_command& appl
   return {};
 }
 
+/// An import promises that its data is kept, and is the nearest thing to a rename.
+result<void> check_not_imported(const volume_record& subject, const volume_table& volumes) {
+  if (subject.wanted.imports || subject.phase == volume_phase::deleting)
+    return {};
+  for (const auto& [name, other] : volumes)
+    if (other.record.wanted.imports && other.record.phase == volume_phase::created &&
+        share_storage(other.record, subject))
+      return fail(
+          ec::conflict,
+          fmt::format("cannot delete volume {}: volume {} imports its storage, and would lose its data",
+                      quote(subject.wanted.name), quote(name)),
+          fmt::format("if the data is to go, run `aloftctl volumes delete {}` first", name));
+  return {};
+}
+
 result<void> admit_delete(volume_table& volumes, const std::vector<volume_hold>& holds,
                           const delete_volume_command& order, const caller& by,
                           const volume_admission& entry) {
@@ -132,6 +147,7 @@ result<void> admit_delete(volume_table& volumes, const std::vector<volume_hold>&
   std::erase_if(relevant, [&](const volume_hold& hold) { return only_forgets && hold.volume != order.name; });
   if (const auto holders = holders_of(record, volumes, relevant); !holders.empty())
     return fail(volume_in_use(order.name, holders));
+  ALOFT_TRY(check_not_imported(record, volumes));
 
   answer_appliers(state, fail(ec::conflict, fmt::format("volume {} was deleted by {} while it was created",
                                                         quote(order.name), by.who.name)));

@@ -87,7 +87,8 @@ result<volume_plan> plan_volumes(const task& work, const volume_table& volumes, 
   for (const auto& mount : work.volume_mounts) {
     if (!mount.target.starts_with('/'))
       return fail(ec::invalid, fmt::format("cannot mount a volume at {}", quote(mount.target)),
-                  "use an absolute path: a node's home directory is not known before it runs");
+                  "use an absolute path, such as /root/data where the image runs as root: a node's home "
+                  "directory is not known before it runs");
     volume_use use{.target = mount.target, .sub_path = plain_sub_path(mount.sub_path.value_or(""))};
     if (const auto& spec = mount.ephemeral) {
       use.access = spec->access;

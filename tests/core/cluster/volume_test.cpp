@@ -115,7 +115,7 @@ TEST_CASE("only the owner or an admin touches a volume, and only an admin import
   CHECK(plan_of("volumes: {/a: many}", admin));
   CHECK_THAT(admission_of(apply_volume_command{definition("once")}, bob), Contains("another user"));
   CHECK_THAT(admission_of(delete_volume_command{"once"}, bob), Contains("another user"));
-  CHECK(admission_of(delete_volume_command{"once"}, admin) == "no error");
+  CHECK(admission_of(delete_volume_command{"many"}, admin) == "no error");
   auto theft = definition("mine");
   theft.imports = "a";
   CHECK_THAT(admission_of(apply_volume_command{theft}, bob), Contains("only an admin"));
@@ -137,6 +137,12 @@ TEST_CASE("a deletion is refused while the storage is held under any name") {
   CHECK_THAT(admission_of(delete_volume_command{"alias"}, alice, by_original), Contains("\"first\""));
   CHECK_THAT(admission_of(delete_volume_command{"alias", {}, true}, alice, by_alias), Contains("\"first\""));
   CHECK(admission_of(delete_volume_command{"alias", {}, true}, alice, by_original) == "no error");
+}
+
+TEST_CASE("storage is not deleted while another volume imports it") {
+  CHECK_THAT(admission_of(delete_volume_command{"once", {}, GENERATE(false, true)}, alice),
+             Contains("volume \"alias\" imports its storage"));
+  CHECK(admission_of(delete_volume_command{"alias"}, alice) == "no error");
 }
 
 TEST_CASE("a resent deletion spares a later volume of that name") {
