@@ -207,6 +207,14 @@ private:
   std::vector<failure> refusals_;
 };
 
+awaitable<bool> were_ports_closed(services& daemon, actors::summary_ptr cluster) {
+  if (cluster->open_ports.empty())
+    co_return false;
+  auto& host = daemon.providers.of(cluster->offer.account);
+  const auto found = co_await host.endpoints({cluster->id, cluster->offer, cluster->open_ports});
+  co_return !found && found.error().code == ec::not_found;
+}
+
 } // namespace
 
 awaitable<result<command>> plan(services& daemon, api::submission sent, caller by, uploads_are uploads) {
@@ -222,8 +230,10 @@ awaitable<result<command>> plan(services& daemon, api::submission sent, caller b
   }
   ALOFT_CO_LET(checked, co_await daemon.loop.offload([&] { return check_task(daemon, sent, by, uploads); }));
   order.notices = checked.notices;
+  const bool has_ports = std::ranges::any_of(checked.loaded.task.alternatives,
+                                             [](const resources& one) { return !one.ports.empty(); });
   actors::summary_ptr existing;
-  if (!checked.loaded.task.volume_mounts.empty()) {
+  if (has_ports || !checked.loaded.task.volume_mounts.empty()) {
     ALOFT_CO_LET(found, co_await find_live_cluster(daemon, sent.cluster));
     existing = found;
   }
@@ -240,6 +250,8 @@ awaitable<result<command>> plan(services& daemon, api::submission sent, caller b
                         .retry_until_up = sent.retry_until_up,
                         .volumes = mounts.uses};
   launch.login = login_of(launch.job.work);
+  if (has_ports && existing && by.may_touch(existing->owner))
+    launch.ports_were_closed = co_await were_ports_closed(daemon, existing);
   offer_search search{daemon, checked.loaded, mounts, by};
   co_await search.run(launch);
   // As a lack of offers, this stops only a new cluster, and not one that has come to hold the volumes

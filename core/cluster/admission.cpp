@@ -108,6 +108,13 @@ const std::vector<port_range>& ports_of(const job_request& job, const offer& nod
       ->ports;
 }
 
+/// They stay wanted as added ports, which are given up if they cannot be opened again.
+void forget_open_ports(cluster_record& record) {
+  record.added_ports = record.wanted_ports();
+  record.offers.at(record.chosen).ports.clear();
+  record.open_ports.clear();
+}
+
 result<void> check_volumes(const cluster_record& record, const std::vector<volume_use>& wanted) {
   for (const auto& one : wanted)
     if (std::ranges::find(record.volumes, one) == record.volumes.end())
@@ -126,6 +133,8 @@ result<void> admit_launch(cluster& state, const command& order, const launch_com
   ALOFT_TRY(check_volumes(record, launch.volumes));
   auto job = launch.job;
   auto& request = open_request(state, order, now);
+  if (launch.ports_were_closed && record.phase == cluster_phase::up)
+    forget_open_ports(record);
   record.added_ports = merged(record.added_ports, ports_of(job, record.offer()));
   // Its password may have been renewed, and a node that is replaced will need it.
   if (launch.login)

@@ -34,6 +34,8 @@ struct launch_command {
   bool retry_until_up = false;
   std::vector<volume_use> volumes;
   std::optional<registry_login> login;
+  /// The provider no longer has the ports that it opened for the cluster.
+  bool ports_were_closed = false;
 };
 
 struct exec_command {

@@ -1,8 +1,12 @@
 #include "provision/kubernetes/claim_queries.hpp"
 
+#include <algorithm>
 #include <set>
 
+#include <fmt/core.h>
+
 #include "core/base/encoding.hpp"
+#include "core/base/text.hpp"
 #include "provision/kubernetes/read_listing.hpp"
 
 namespace aloft::kubernetes {
@@ -94,6 +98,18 @@ awaitable<result<std::map<std::string, std::vector<volume_user>>>> list_claim_us
             {"pod", metadata.name, is_ours ? value_at(metadata.annotations, cluster_annotation) : ""});
   }
   co_return users;
+}
+
+awaitable<result<void>> check_no_pod_keeps(api& server, std::vector<std::string> claim_names) {
+  const auto scheduled = percent_encode("spec.nodeName!=");
+  ALOFT_CO_LET(pods,
+               co_await items_at<mounting_pod>(server, server.path_of("pods?fieldSelector=" + scheduled)));
+  for (const auto& [metadata, spec] : pods)
+    for (const auto& [source] : spec.volumes)
+      if (std::ranges::find(claim_names, source.claimName) != claim_names.end())
+        co_return fail(ec::failed, fmt::format("Kubernetes keeps the claim {} until the pod {} is deleted",
+                                               quote(source.claimName), quote(metadata.name)));
+  co_return result<void>{};
 }
 
 } // namespace aloft::kubernetes

@@ -20,4 +20,8 @@ awaitable<binding_evidence> gather_evidence(api& server);
 awaitable<result<std::map<std::string, std::vector<volume_user>>>> list_claim_users(
     api& server, std::string owner, std::optional<cluster_id> own_cluster = std::nullopt);
 
+/// Kubernetes keeps a deleted claim while any scheduled pod refers to it, even one that has ended. Fails with
+/// the name of such a pod.
+awaitable<result<void>> check_no_pod_keeps(api& server, std::vector<std::string> claim_names);
+
 } // namespace aloft::kubernetes

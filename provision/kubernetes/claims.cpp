@@ -207,8 +207,11 @@ awaitable<result<deletion>> claims::remove(volume_record subject) {
     ALOFT_CO_LET(found, co_await find_claim(server_, claim_name(subject)));
     if (!found || value_at(found->metadata.labels, volume_label) != subject.token)
       co_return deletion::complete;
-    if (found->metadata.deletionTimestamp)
+    if (found->metadata.deletionTimestamp) {
+      const std::vector names{found->metadata.name};
+      ALOFT_CO_TRY(co_await check_no_pod_keeps(server_, names));
       co_return deletion::under_way;
+    }
     own = std::move(found);
   } else if (!subject.backing) {
     co_return deletion::complete;

@@ -131,7 +131,7 @@ result<pod_specs> build_or_throw(const create_request& request, const std::strin
   for (const auto& [key, text] : plan.notes)
     pod["metadata"]["annotations"][key] = text;
   if (request.login)
-    pod["spec"]["imagePullSecrets"].push_back(object({{"name", shared_name(request, "login")}}));
+    pod["spec"]["imagePullSecrets"].push_back(object({{"name", shared_name(request, login_object)}}));
   ALOFT_TRY(mount_volumes(pod["spec"], request));
   auto writable = request.writable_paths;
   // The agent names the cluster's other nodes there, which needs neither the cluster's DNS nor root.

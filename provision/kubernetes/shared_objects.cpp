@@ -7,7 +7,9 @@
 
 #include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
+#include "provision/kubernetes/claim_queries.hpp"
 #include "provision/kubernetes/pod_state.hpp"
+#include "provision/kubernetes/pod_volumes.hpp"
 #include "provision/kubernetes/port_objects.hpp"
 #include "provision/kubernetes/read_listing.hpp"
 #include "provision/kubernetes/shared_metadata.hpp"
@@ -44,30 +46,41 @@ std::string path_of(const api& server, object_kind kind, std::string_view name) 
   return fmt::format("{}/{}", path_of(server, kind), percent_encode(name));
 }
 
-/// A 403, as against credentials that are not accepted at all.
-bool lacks_right(const failure& why) {
-  return why.code == ec::forbidden && why.extent != reach::account;
+bool is_shared_part(std::string_view what) {
+  const auto position = parse_number<size_t>(what.substr(what.rfind('-') + 1));
+  return what == ports_object || what == login_object || (position && what == ephemeral_claim(*position));
 }
 
-awaitable<result<listing<shared_object>>> list_own(api& server, object_kind kind, const std::string& owner,
-                                                   const cluster_id& cluster) {
+/// By name as well as by label: a copy that somebody made, to keep its data, has the labels too.
+awaitable<result<std::vector<shared_object>>> list_own(api& server, object_kind kind, std::string owner,
+                                                       cluster_id cluster) {
   const auto selector = fmt::format("{}={},{}={}", owner_label, owner, cluster_label, cluster.text);
-  return server.list<shared_object>(path_of(server, kind) + "?labelSelector=" + percent_encode(selector));
+  ALOFT_CO_LET(listed, co_await server.list<shared_object>(path_of(server, kind) +
+                                                           "?labelSelector=" + percent_encode(selector)));
+  const auto prefix = shared_name({.cluster_id = cluster}, "");
+  std::erase_if(listed.items, [&](const shared_object& one) {
+    const std::string_view name = one.metadata.name;
+    return !name.starts_with(prefix) || !is_shared_part(name.substr(prefix.size()));
+  });
+  co_return std::move(listed.items);
 }
 
 /// It lists first, so that nothing is ever made of a kind that a release may not look for.
 awaitable<result<void>> put(api& server, object_kind kind, const std::string& owner,
                             const cluster_id& cluster, json object) {
+  const std::string name = object["metadata"]["name"];
   ALOFT_CO_LET(existing, co_await list_own(server, kind, owner, cluster));
+  if (!existing.empty() && existing.front().metadata.deletionTimestamp)
+    co_return fail(ec::unavailable, fmt::format("{}/{} is being deleted", kind.plural, name),
+                   "launch again when it is gone");
   const auto text = object.dump(-1, ' ', false, json::error_handler_t::replace);
-  if (existing.items.empty()) {
+  if (existing.empty()) {
     const auto made = co_await server.call("POST", path_of(server, kind) + "?fieldValidation=Strict", text);
     if (made)
       co_return result<void>{};
     if (made.error().code != ec::conflict)
       co_return fail(made.error());
   }
-  const std::string name = object["metadata"]["name"];
   ALOFT_CO_TRY(co_await server.call("PATCH", path_of(server, kind, name), text));
   co_return result<void>{};
 }
@@ -77,7 +90,7 @@ json secret_for(const create_request& request, const std::string& owner, const r
   json settings;
   settings["auths"][login.server.empty() ? "https://index.docker.io/v1/" : login.server]["auth"] =
       to_base64(login.username + ':' + login.password);
-  json secret{{"metadata", shared_metadata(request, owner, "login")},
+  json secret{{"metadata", shared_metadata(request, owner, login_object)},
               {"type", "kubernetes.io/dockerconfigjson"}};
   secret["data"][".dockerconfigjson"] =
       to_base64(settings.dump(-1, ' ', false, json::error_handler_t::replace));
@@ -107,6 +120,18 @@ awaitable<result<json>> read_object(api& server, std::string path) {
   if (!object.is_object())
     co_return fail(ec::unavailable, "the API server's reply is not an object");
   co_return object;
+}
+
+awaitable<result<json>> read_ports_object(api& server, object_kind kind, cluster_id cluster) {
+  const auto name = shared_name({.cluster_id = std::move(cluster)}, ports_object);
+  auto found = co_await read_object(server, path_of(server, kind, name));
+  if (found ? found->contains(json::json_pointer{"/metadata/deletionTimestamp"})
+            : found.error().code == ec::not_found)
+    co_return fail(
+        ec::not_found,
+        fmt::format("the cluster's ports were closed from outside: {}/{} was deleted", kind.plural, name),
+        "a `launch` on it that names a port opens them all again");
+  co_return found;
 }
 
 endpoint_list without_address(const endpoint_query& query, const std::string& reason) {
@@ -160,7 +185,7 @@ awaitable<result<void>> shared_objects::prepare(const create_request& request) {
   if (!opened) {
     auto& why = opened.error();
     why.message = "cannot open the ports: " + why.message;
-    if (lacks_right(why) || why.code == ec::quota_exceeded)
+    if (is_missing_right(why) || why.code == ec::quota_exceeded)
       why.hint = "set kubernetes.ports to podip, or leave the ports out and use `aloftctl port-forward`";
   }
   co_return opened;
@@ -168,14 +193,17 @@ awaitable<result<void>> shared_objects::prepare(const create_request& request) {
 
 awaitable<result<deletion>> shared_objects::release(cluster_id cluster) {
   auto progress = deletion::complete;
+  std::vector<std::string> lingering_claims;
   for (const auto kind : all_kinds) {
     const auto listed = co_await list_own(server_, kind, owner_, cluster);
-    if (!listed && lacks_right(listed.error()))
+    if (!listed && is_missing_right(listed.error()))
       continue;
     ALOFT_CO_TRY(listed);
-    for (const auto& [metadata] : listed->items) {
+    for (const auto& [metadata] : *listed) {
       // A finalizer holds a Service until its load balancer is gone, so only an empty list is proof.
       progress = deletion::under_way;
+      if (metadata.deletionTimestamp && kind.plural == volume_claims.plural)
+        lingering_claims.push_back(metadata.name);
       if (metadata.deletionTimestamp)
         continue;
       const auto deleted = co_await server_.call("DELETE", path_of(server_, kind, metadata.name));
@@ -183,6 +211,8 @@ awaitable<result<deletion>> shared_objects::release(cluster_id cluster) {
         co_return fail(deleted.error());
     }
   }
+  if (!lingering_claims.empty())
+    ALOFT_CO_TRY(co_await check_no_pod_keeps(server_, std::move(lingering_claims)));
   co_return progress;
 }
 
@@ -190,16 +220,11 @@ awaitable<result<endpoint_list>> shared_objects::endpoints(endpoint_query query)
   const auto mode = port_mode_of(query.offer);
   if (mode == port_mode::podip || query.ports.empty())
     co_return aloft::api::endpoints_at(query.address, query.ports);
-  const auto kind = mode == port_mode::ingress ? ingresses : services;
-  const auto object = co_await read_object(
-      server_, path_of(server_, kind, shared_name({.cluster_id = query.cluster}, ports_object)));
-  if (!object && object.error().code == ec::not_found)
-    co_return fail(ec::not_found, "the cluster's ports were closed from outside: " + object.error().message,
-                   "launching on it with one more port opens them all again");
-  ALOFT_CO_TRY(object);
-  if (mode == port_mode::ingress)
-    co_return co_await ingress_endpoints(server_, query, *object);
-  co_return co_await balancer_endpoints(server_, query, *object);
+  ALOFT_CO_LET(service, co_await read_ports_object(server_, services, query.cluster));
+  if (mode == port_mode::loadbalancer)
+    co_return co_await balancer_endpoints(server_, query, service);
+  ALOFT_CO_LET(ingress, co_await read_ports_object(server_, ingresses, query.cluster));
+  co_return co_await ingress_endpoints(server_, query, ingress);
 }
 
 } // namespace aloft::kubernetes

@@ -79,6 +79,13 @@ def test_a_load_balancer_leads_to_the_head_and_is_gone_before_down_ends(idle, ku
     widened = shared(kube_lab, aloft)["Service"]
     assert widened["spec"]["ports"][0] == service["spec"]["ports"][0]
 
+    kube_lab.kubectl("delete", "service", name)
+    assert "closed from outside" in aloft.run("status", "--endpoints", "web", code=1).stderr
+    launch(aloft, "true")
+    assert shared(kube_lab, aloft) == {}
+    launch(aloft, "--ports", 8080, "true")
+    assert list(endpoints(aloft)) == [8080, 9000, 9001]
+
     # As a cloud holds a Service until its balancer is deleted.
     kube_lab.kubectl("patch", "service", name, "-p", '{"metadata":{"finalizers":["example.com/balancer"]}}')
     try:
@@ -110,6 +117,20 @@ def test_an_ingress_needs_no_more_than_the_edit_role(idle, kube_lab, nginx):
         + route["path"].removesuffix("(/|$)(.*)")
         for route in rule["http"]["paths"]
     }
+
+    service = ("service", objects["Service"]["metadata"]["name"], *scope)
+    kube_lab.kubectl("patch", *service, "-p", '{"metadata":{"finalizers":["example.com/slow"]}}')
+    try:
+        kube_lab.kubectl("delete", *service, "--wait=false")
+        assert "closed from outside" in aloft.run("status", "--endpoints", "web", code=1).stderr
+        again = aloft.spawn("launch", "-y", "-c", "web", "--ports", 8080, "true")
+        wait_until(lambda: "is being deleted" in (aloft.cluster("web")["reason"] or ""), "the launch to wait")
+    finally:
+        kube_lab.kubectl("patch", *service, "--type=merge", "-p", '{"metadata":{"finalizers":null}}')
+    # It may have given up by now.
+    again.communicate()
+    launch(aloft, "--ports", 8080, "true")
+    assert shared(kube_lab, aloft, *scope).keys() == {"Service", "Ingress"}
     aloft.run("down", "-y", "web")
     assert shared(kube_lab, aloft, *scope) == {}
 
@@ -143,6 +164,8 @@ def test_a_pods_address_needs_no_service(on_kubernetes, kube_lab):
 def test_a_local_port_is_at_the_nodes_address(local):
     local.launch("--ports", 8080, "true")
     assert local.aloft.run("status", "--endpoint", 8080, "train").stdout == "127.0.0.1:8080\n"
+    local.launch("--ports", 9000, "true")
+    assert local.aloft.run("status", "--endpoint", 9000, "train").stdout == "127.0.0.1:9000\n"
 
 
 def test_a_registrys_password_is_in_one_secret_and_nowhere_else(on_kubernetes, kube_lab):

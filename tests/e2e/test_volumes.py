@@ -61,11 +61,12 @@ class Bench:
             volumeBindingMode=binding,
         )
 
-    def create_pod(self, name, claim):
-        """One that stays pending."""
+    def create_pod(self, name, claim, *, runs=False):
+        """One that ends at once, or else stays pending."""
         spec = {
-            "nodeSelector": {"no-such": "node"},
-            "containers": [{"name": "main", "image": self.kube.image}],
+            "nodeSelector": {} if runs else {"no-such": "node"},
+            "restartPolicy": "Never",
+            "containers": [{"name": "main", "image": self.kube.image, "command": ["true"]}],
             "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}],
         }
         self.create("Pod", name, spec=spec)
@@ -93,6 +94,7 @@ def bench(idle, kube_lab):
     kube_lab.kubectl("delete", "pods,pvc,storageclass", "-l", "aloft-test=volumes")
     for namespace, name in left:
         kube_lab.kubectl("delete", "pvc", "-n", namespace, name, "--ignore-not-found", "--wait=false")
+    kube_lab.kubectl("delete", "pv", "-l", "aloft-test=volumes", "--wait=false")
 
 
 def test_a_volume_is_made_once_listed_and_deleted(bench):
@@ -132,6 +134,7 @@ def test_a_volume_is_made_once_listed_and_deleted(bench):
     assert "pass -y" in aloft.run("volumes", "delete", "data", code=1).stderr
     assert 'no volume is named "typo"' in bench.delete("scratch-*", "typo", code=1).stderr
     assert list(bench.volumes()) == ["data"]
+    bench.apply("renamed", resource_name=claim["metadata"]["name"])
     bench.delete("--all")
     assert bench.volumes() == {} and bench.claims() == []
 
@@ -181,6 +184,7 @@ def test_data_outlives_its_cluster_and_one_cluster_holds_it_at_a_time(bench):
     assert again.stdout == "kept\n" and '"/other"' in again.stderr and '"/data"' not in again.stderr
 
     aloft.run("down", "-y", holder)
+    assert '"alias" imports its storage' in bench.delete("data", code=1).stderr
     assert "its data are kept" in bench.delete("alias").stderr
     assert bench.launch("next", {"/mnt": "data"}, run="cat /mnt/note").stdout == "kept\n"
 
@@ -204,6 +208,51 @@ def test_somebody_elses_claim_and_pod_are_respected(bench):
     bench.delete("ours", "theirs")
     assert bench.claims() == []
     assert "deletionTimestamp" not in bench.kube.kubectl("get", "pvc", "theirs", "-o", "json")
+
+
+def test_a_pod_that_has_ended_and_keeps_a_claim_is_named_and_a_copy_is_left_alone(bench):
+    aloft = bench.aloft
+    bench.launch("train", {"/scratch": {"size": 1}})
+    [scratch] = bench.claims()
+    name = scratch["metadata"]["name"]
+    copy = {"name": f"{name}-copy", "labels": {**scratch["metadata"]["labels"], **MARK}}
+    spec = {key: scratch["spec"][key] for key in ("accessModes", "resources")}
+    bench.create("PersistentVolumeClaim", copy["name"], metadata=copy, spec=spec)
+    bench.apply("data")
+    bench.create_pod("backup", bench.volumes()["data"]["name_on_provider"], runs=True)
+    bench.create_pod("rescue", name, runs=True)
+    bench.kube.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/backup", "pod/rescue")
+
+    assert bench.volumes()["data"]["state"] == "ready"
+    request = aloft.json("down", "-y", "--async", "train")["request"]
+    assert 'until the pod "backup" is deleted' in bench.delete("data", code=1).stderr
+    wait_until(lambda: 'the pod "rescue"' in aloft.cluster("train")["reason"], "the pod to be named")
+    bench.kube.kubectl("delete", "pod", "backup", "rescue")
+    aloft.run("wait", request)
+    wait_until(lambda: bench.volumes() == {}, "the deletion to end")
+    assert [one["metadata"]["name"] for one in bench.claims()] == [copy["name"]]
+
+
+def test_a_claim_that_waits_for_its_first_consumer_is_bound_by_a_launch(bench):
+    bench.create_class("later", "WaitForFirstConsumer")
+    for name in "first", "second":
+        disk = {
+            "storageClassName": "later",
+            "accessModes": ["ReadWriteOnce"],
+            "capacity": {"storage": "1Gi"},
+            "hostPath": {"path": str(bench.kube.lab / f"disk-{name}"), "type": "DirectoryOrCreate"},
+        }
+        bench.create("PersistentVolume", name, spec=disk)
+    later = {"storage_class_name": "later"}
+    bench.apply("data", config=later)
+    assert [one["status"]["phase"] for one in bench.claims()] == ["Pending"]
+    bench.launch(
+        "train",
+        {"/data": "data", "/scratch": {"size": 1, "config": later}},
+        config={"kubernetes": {"pod_config": {"spec": {"securityContext": {"runAsUser": 1234}}}}},
+        run="touch /data/a /scratch/b",
+    )
+    assert [one["status"]["phase"] for one in bench.claims()] == ["Bound", "Bound"]
 
 
 def test_a_claim_that_cannot_serve_is_not_ready_and_one_that_waits_is(bench):
