@@ -137,6 +137,8 @@ awaitable<result<std::shared_ptr<const access>>> api::authenticate() {
     auto admitted = co_await binding_.admit(*with);
     if (admitted)
       co_return with;
+    if (admitted.error().code == ec::forbidden)
+      credentials_.reject(*with);
     co_return fail(in_context(std::move(admitted).error()));
   }
   auto why = in_context(std::move(with).error());

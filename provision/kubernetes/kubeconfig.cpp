@@ -13,8 +13,6 @@
 namespace aloft::kubernetes {
 namespace {
 
-constexpr auto in_cluster = "in-cluster";
-
 /// A value that may be missing, as may all of a kubeconfig's.
 using node = simdjson::simdjson_result<simdjson::dom::element>;
 
@@ -111,16 +109,19 @@ result<void> merge_file(kubeconfig& into, const std::string& path) {
 
 void merge_service_account(kubeconfig& into, const kubeconfig_sources& sources) {
   const auto& directory = sources.service_account_directory;
-  if (directory.empty() || !os::exists(directory + "/token") || into.contexts.contains(in_cluster))
+  const auto& context = sources.in_cluster_context;
+  if (directory.empty() || !os::exists(directory + "/token") || into.contexts.contains(context))
     return;
   // A name that no file can mean by accident.
   const std::string name = "service account of this pod";
   into.clusters[name] = {.server = sources.in_cluster_server, .authorities = {.path = directory + "/ca.crt"}};
   into.users[name] = {.token_file = directory + "/token"};
-  const auto namespace_name = os::read_file(directory + "/namespace").value_or("");
-  into.contexts[in_cluster] = {name, name, std::string{trim(namespace_name)}};
+  const auto namespace_name = sources.in_cluster_namespace.empty()
+                                  ? os::read_file(directory + "/namespace").value_or("")
+                                  : sources.in_cluster_namespace;
+  into.contexts[context] = {name, name, std::string{trim(namespace_name)}};
   if (into.current_context.empty())
-    into.current_context = in_cluster;
+    into.current_context = context;
 }
 
 std::string fingerprint_of(const std::vector<std::string>& files) {
@@ -154,8 +155,10 @@ std::string kubeconfig::server_fingerprint(const std::string& context_name) cons
   const auto address =
       io::http::parse_url(entry.server.contains("://") ? entry.server : "https://" + entry.server);
   // The authority counts too, since every k3s cluster and many a tunnel is at 127.0.0.1:6443.
+  const auto& authority =
+      entry.authorities.base64.empty() ? entry.authorities.path : entry.authorities.base64;
   return fmt::format("{}#{:016x}", address ? address->authority() : "",
-                     digest_of(join({entry.server, entry.server_name, entry.authorities.base64}, "\n")));
+                     digest_of(join({entry.server, entry.server_name, authority}, "\n")));
 }
 
 kubeconfig_sources kubeconfig_sources::from_environment() {
@@ -168,6 +171,9 @@ kubeconfig_sources kubeconfig_sources::from_environment() {
   sources.in_cluster_server =
       fmt::format("https://{}:{}", host.contains(':') ? "[" + host + "]" : host,
                   os::environment_variable("KUBERNETES_SERVICE_PORT").value_or("443"));
+  if (auto name = os::environment_variable("SKYPILOT_IN_CLUSTER_CONTEXT_NAME").value_or(""); !name.empty())
+    sources.in_cluster_context = std::move(name);
+  sources.in_cluster_namespace = os::environment_variable("SKYPILOT_IN_CLUSTER_NAMESPACE").value_or("");
   return sources;
 }
 

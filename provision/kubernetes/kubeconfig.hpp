@@ -72,9 +72,12 @@ struct kubeconfig {
 struct kubeconfig_sources {
   /// Strongest first. Those that do not exist are skipped.
   std::vector<std::string> files;
-  /// Where a pod finds its own account, and the server that knows it: the context `in-cluster`.
+  /// Where a pod finds its own account, and the server that knows it. They make one more context.
   std::string service_account_directory;
   std::string in_cluster_server;
+  std::string in_cluster_context = "in-cluster";
+  /// Empty for the pod's own.
+  std::string in_cluster_namespace;
 
   /// $KUBECONFIG, else ~/.kube/config, and what Kubernetes gives a pod.
   static kubeconfig_sources from_environment();

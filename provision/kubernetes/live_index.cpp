@@ -22,6 +22,8 @@ awaitable<result<const gpu_ledger*>> live_index::current(need wanted, forbearanc
     co_return &ledger_;
   if (!ledger_.has_accelerators()) {
     pods_.stop();
+    // A node whose devices have all failed still has a row, which must not blame a listing.
+    ledger_.forget_pods("");
     pods_failure_.reset();
     co_return &ledger_;
   }

@@ -101,6 +101,18 @@ def test_every_kind_of_credentials_launches_recovers_and_takes_down(idle, kube_l
         assert set(proxy.tunnels) == {"CONNECT 127.0.0.1:1"}
 
 
+def test_the_pods_own_context_takes_its_name_and_namespace_from_the_environment(idle, kube_lab):
+    kube_lab.connect(idle)
+    idle.environment |= {
+        "KUBECONFIG": "/absent",
+        "SKYPILOT_IN_CLUSTER_CONTEXT_NAME": "home",
+        "SKYPILOT_IN_CLUSTER_NAMESPACE": "default",
+    }
+    idle.start(*as_in_a_pod(idle, kube_lab, tenant_token(kube_lab)))
+    [check] = idle.json("check", "k8s", code=1)
+    assert check["account"] == "home" and 'in the namespace "default"' in check["detail"]
+
+
 def test_refused_credentials_are_renewed_with_no_restart(idle, kube_lab):
     token = idle.write("token", "lapsed")
     script = f"""printf '{{"status": {{"token": "%s"}}}}' "$(cat {token})" """
@@ -159,7 +171,7 @@ def test_a_cluster_stays_with_its_server_whatever_becomes_of_its_context(idle, k
     )
     idle.start()
     idle.run("launch", "-y", "-c", "train", "--infra", "k8s")
-    wait_until(lambda: list(idle.home.glob("kubernetes/*-restricted")), "the server to be noted")
+    wait_until(lambda: list(idle.home.glob("kubernetes/*/restricted")), "the server to be noted")
 
     with labs.control_plane() as other, Relay(kube_lab.server()) as moved:
         # This server would say, truly, that it has no such pod.

@@ -272,6 +272,15 @@ TEST_CASE_METHOD(indexed_cluster, "pods are listed only once a node has an accel
   await_held("1");
 }
 
+TEST_CASE_METHOD(indexed_cluster, "pods that need no listing are not said to have failed one") {
+  always("nodes",
+         replying(200, page_of(R"({"metadata":{"name":"n","labels":{"skypilot.co/accelerator":"h100"}}})")));
+  const auto* ledger =
+      testing::finish(loop, index().current(live_index::need::nodes_and_pods, limits)).value();
+  CHECK_THAT(ledger->report("lab", {}).at(0).reason.value(),
+             Contains("device plugin") && !Contains("listed"));
+}
+
 TEST_CASE_METHOD(indexed_cluster, "a missing right is remembered until the kubeconfig changes") {
   const std::string route = GENERATE("nodes", "pods");
   limits.second_chance = 60s;

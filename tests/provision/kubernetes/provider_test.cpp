@@ -74,6 +74,7 @@ TEST_CASE("a server's fingerprint follows its address and authority, and keeps i
   CHECK(first == fingerprint_of({"https://me:secret@a:6443", {"one"}, "", "http://proxy"}));
   CHECK(first != fingerprint_of({"https://me:secret@a:6443", {"two"}}));
   CHECK(first != fingerprint_of({"https://me:secret@a:6443/other", {"one"}}));
+  CHECK(fingerprint_of({"a", {"", "/one/ca.crt"}}) != fingerprint_of({"a", {"", "/two/ca.crt"}}));
 }
 
 std::string pod_json(std::string_view version, std::string_view status = "", std::string_view token = "tok",
