@@ -134,7 +134,9 @@ result<std::optional<int>> read_size_gib(const node& value, std::string_view key
   if (!size)
     return refuse(value.at, fmt::format("{} cannot be {}", key, value.shown()),
                   "write a number of GB above 0, or a number with KB, MB, GB, TB, PB, Ki, Mi, Gi, Ti or Pi");
-  if (*size < 1 || (part == fraction::refuse && *size != std::floor(*size)))
+  if (*size < 1)
+    return refuse(value.at, fmt::format("{} must be at least 1 GB, and {} is less", key, value.shown()));
+  if (part == fraction::refuse && *size != std::floor(*size))
     return refuse(value.at,
                   fmt::format("{} must come to a whole number of GB, and {} does not", key, value.shown()));
   return static_cast<int>(*size);

@@ -101,6 +101,7 @@ def test_a_volume_is_made_once_listed_and_deleted(bench):
     aloft = bench.aloft
     assert "pass -y" in aloft.run("volumes", "apply", "-n", "data", "--size", "2", code=1).stderr
     assert '"standard"' in bench.apply("data", config={"storage_class_name": "standrad"}, code=1).stderr
+    assert "at least 1 GB" in bench.apply("data", size="500Mi", code=1).stderr
     assert "set by aloft" in bench.apply("data", labels={"aloft/cluster-id": "x"}, code=1).stderr
     assert "no account or context" in bench.apply("data", "--infra", "k8s/nowhere", code=1).stderr
     assert "nowhere" in bench.apply("data", config={"namespace": "nowhere"}, code=1).stderr
