@@ -13,6 +13,7 @@
 #include "agent/processes.hpp"
 #include "core/base/overloaded.hpp"
 #include "os/files.hpp"
+#include "os/process.hpp"
 #include "os/system.hpp"
 
 namespace aloft::agent {
@@ -86,7 +87,7 @@ private:
     int status = 0;
     for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
       if (end_)
-        end_->on_child_exit(child, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+        end_->on_child_exit(child, os::exit_code_of(status));
     return {};
   }
 

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "os/process.hpp"
+
 namespace aloft::agent {
 
 environment own_environment() {
@@ -61,21 +63,12 @@ void reset_signals() {
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
-std::vector<char*> as_argv(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (auto& text : texts)
-    pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 failure exec(const std::string& program, std::vector<std::string> arguments, const environment& variables) {
   std::vector<std::string> assignments;
   for (const auto& [name, value] : variables)
     assignments.push_back(name + '=' + value);
-  const auto argv = as_argv(arguments);
-  const auto envp = as_argv(assignments);
+  const auto argv = os::as_argv(arguments);
+  const auto envp = os::as_argv(assignments);
   ::execve(program.c_str(), argv.data(), envp.data());
   return os::fail_with_errno("run", program).error();
 }

@@ -35,9 +35,6 @@ void arrange_descriptors(std::initializer_list<placement> kept);
 /// Unblocks all signals and gives them their default actions, since both are inherited.
 void reset_signals();
 
-/// It points into `texts`.
-std::vector<char*> as_argv(std::vector<std::string>& texts);
-
 /// Returns only if it fails.
 failure exec(const std::string& program, std::vector<std::string> arguments, const environment& variables);
 

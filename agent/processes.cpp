@@ -2,15 +2,13 @@
 
 #include <cerrno>
 #include <csignal>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <fmt/core.h>
 
-#include "agent/exec.hpp"
 #include "core/base/text.hpp"
 #include "os/files.hpp"
+#include "os/process.hpp"
 
 namespace aloft::agent {
 namespace {
@@ -68,9 +66,8 @@ void signal_as_root(const std::vector<pid_t>& ids, int signal) {
   std::vector<std::string> arguments{"sudo", "-n", "sh", "-c", fmt::format("kill -{} \"$@\"", signal), "sh"};
   for (const pid_t id : ids)
     arguments.push_back(std::to_string(id));
-  pid_t child = 0;
-  if (::posix_spawnp(&child, "sudo", nullptr, nullptr, as_argv(arguments).data(), environ) == 0)
-    ::waitpid(child, nullptr, 0);
+  if (const auto child = os::spawn({.words = std::move(arguments), .errors = STDERR_FILENO}))
+    os::wait_for_exit(*child);
 }
 
 /// Goes by process group, which also reaches a child that was forked after its parent was listed.

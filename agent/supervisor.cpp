@@ -19,6 +19,7 @@
 #include "agent/shell.hpp"
 #include "core/base/time.hpp"
 #include "os/files.hpp"
+#include "os/process.hpp"
 
 namespace aloft::agent {
 namespace {
@@ -105,7 +106,7 @@ private:
     pid_t child = 0;
     while ((child = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0)
       if (child == worker_)
-        on_worker_exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+        on_worker_exit(os::exit_code_of(status));
     return child == 0;
   }
 

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 #include <vector>
 
-#include "core/base/failure.hpp"
+#include "os/process.hpp"
 
 namespace aloft::ctl {
 
@@ -25,8 +25,7 @@ struct program {
 /// The child inherits no other descriptor, and no ignored or blocked signal.
 result<pid_t> spawn(const program& what);
 
-/// The exit code, or 128 plus the signal.
-int wait_for_exit(pid_t child);
+using os::wait_for_exit;
 
 /// `path`, from the current directory if it is relative.
 std::string absolute_path(const std::string& path);

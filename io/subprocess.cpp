@@ -4,7 +4,6 @@
 #include <array>
 #include <csignal>
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -19,8 +18,8 @@
 
 #include "core/base/text.hpp"
 #include "io/condition.hpp"
-#include "os/files.hpp"
-#include "os/system.hpp"
+#include "os/descriptor.hpp"
+#include "os/process.hpp"
 
 namespace aloft::io {
 namespace {
@@ -58,86 +57,20 @@ result<channel> open_channel(wiring how) {
   return channel{os::descriptor{ends[0]}, os::descriptor{ends[1]}};
 }
 
-result<std::vector<std::string>> variables_for(const command& program) {
-  std::vector<std::string> variables;
-  for (char** own = environ; program.inherit_environment && *own != nullptr; ++own) {
-    const std::string_view variable = *own;
-    if (!program.environment.contains(std::string{variable.substr(0, variable.find('='))}))
-      variables.emplace_back(variable);
-  }
-  for (const auto& [name, value] : program.environment) {
-    if (name.empty() || name.contains('='))
-      return fail(ec::invalid, fmt::format("{} cannot be the name of a variable", quote(name)));
-    variables.push_back(name + '=' + value);
-  }
-  return variables;
-}
-
-result<std::vector<char*>> as_c_strings(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  for (auto& text : texts) {
-    if (text.contains('\0'))
-      return fail(ec::invalid, "a program's arguments and variables cannot hold a NUL byte");
-    pointers.push_back(text.data());
-  }
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-/// posix_spawnp would call a missing program forbidden if any directory of PATH is closed to us.
-result<std::string> locate(const std::string& name) {
-  if (name.contains('/'))
-    return name;
-  const auto directories = os::environment_variable("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
-  for (const auto directory : split(directories, ':')) {
-    auto path = fmt::format("{}/{}", directory.empty() ? "." : directory, name);
-    if (::access(path.c_str(), X_OK) == 0 && !os::is_directory(path))
-      return path;
-  }
-  return fail(ec::not_found, fmt::format("cannot run {}: there is no such program on PATH", quote(name)));
-}
-
 /// Blocks until the program has been loaded.
-result<started> spawn(command& program, wiring how) {
-  if (program.arguments.empty())
-    return fail(ec::invalid, "no program is named");
-  ALOFT_LET(variables, variables_for(program));
-  ALOFT_LET(envp, as_c_strings(variables));
-  ALOFT_LET(argv, as_c_strings(program.arguments));
-  ALOFT_LET(path, locate(program.arguments.front()));
+result<started> spawn(const command& program, wiring how) {
   ALOFT_LET(output, open_channel(how));
   ALOFT_LET(errors, open_channel(wiring::collect_output));
   // Once a user holds 1,024 pipes of the default size, the kernel shrinks every new one, jobs' too.
   ::fcntl(errors.ours.get(), F_SETPIPE_SZ, 4096);
 
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  if (how == wiring::stream)
-    ::posix_spawn_file_actions_adddup2(&actions, output.theirs.get(), STDIN_FILENO);
-  else
-    ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  ::posix_spawn_file_actions_adddup2(&actions, output.theirs.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, errors.theirs.get(), STDERR_FILENO);
-  ::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::posix_spawnattr_setsigmask(&attributes, &signals);
-  ::sigfillset(&signals);
-  ::posix_spawnattr_setsigdefault(&attributes, &signals);
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  pid_t pid = 0;
-  const int error = ::posix_spawn(&pid, path.c_str(), &actions, &attributes, argv.data(), envp.data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    errno = error;
-    return os::fail_with_errno("run", program.arguments.front());
-  }
+  ALOFT_LET(pid, os::spawn({.words = program.arguments,
+                            .environment = {program.environment.begin(), program.environment.end()},
+                            .inherits_environment = program.inherit_environment,
+                            .input = how == wiring::stream ? output.theirs.get() : -1,
+                            .output = output.theirs.get(),
+                            .errors = errors.theirs.get(),
+                            .has_own_session = true}));
   return started{pid, os::descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))},
                  std::move(output.ours), std::move(errors.ours)};
 }
@@ -207,10 +140,7 @@ private:
     const pid_t ended = ::waitpid(pid_, &status, WNOHANG);
     if (ended == 0)
       return await_exit();
-    if (ended < 0)
-      exit_code = 255;
-    else
-      exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    exit_code = ended < 0 ? 255 : os::exit_code_of(status);
     // All that it wrote is in the pipes by now. Their end may never come, if it left a daemon behind.
     for (capture* from : {&output, &errors}) {
       take_text(*from);

@@ -2,13 +2,12 @@
 
 #include <cerrno>
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <fmt/core.h>
 
 #include "core/base/text.hpp"
+#include "os/process.hpp"
 
 namespace aloft::manifest {
 namespace {
@@ -25,25 +24,8 @@ bool is_empty_directory(const std::string& path) {
 }
 
 bool runs_successfully(std::vector<std::string> arguments) {
-  std::vector<char*> argv;
-  for (auto& argument : arguments)
-    argv.push_back(argument.data());
-  argv.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-    ::posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
-  pid_t pid = 0;
-  const int error = ::posix_spawnp(&pid, argv.front(), &actions, nullptr, argv.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    return false;
-  int status = 0;
-  while (::waitpid(pid, &status, 0) < 0)
-    if (errno != EINTR)
-      return false;
-  return status == 0;
+  const auto child = os::spawn({.words = std::move(arguments)});
+  return child && os::wait_for_exit(*child) == 0;
 }
 
 bool make_with_sudo(const std::string& path, bool is_one_file) {
