@@ -110,7 +110,7 @@ result<relay::turn> relay::take_turn(int watched, std::optional<duration> timeou
     if (events[id].events == POLLIN && (events[id].revents != 0 || stream.last_bytes))
       read_source(id);
     else if (events[id].revents != 0)
-      write_sink(stream);
+      write_sink(stream, (events[id].revents & POLLHUP) != 0);
   }
   if (incoming.revents != 0)
     read_link(news);
@@ -143,12 +143,13 @@ void relay::read_source(stream_id id) {
     stream.error = error;
 }
 
-void relay::write_sink(stream_state& stream) {
+void relay::write_sink(stream_state& stream, bool has_hung_up) {
   const auto bytes = stream.backlog.front().substr(0, stream.largest_write_bytes);
   if (const auto count = ::write(stream.sink, bytes.data(), bytes.size()); count >= 0) {
     stream.backlog.pop(count);
     stream.unacknowledged_bytes += count;
-  } else if (!is_passing(errno)) {
+  } else if (!is_passing(errno) || has_hung_up) {
+    // A full terminal that nobody holds says "try again" for ever, and poll never waits for it.
     // Nothing more is acknowledged, so the other end soon stops reading its source.
     stream.error = errno;
     stream.is_over = true;

@@ -82,7 +82,7 @@ private:
 
   bool may_read(const stream_state& stream) const;
   void read_source(stream_id id);
-  void write_sink(stream_state& stream);
+  void write_sink(stream_state& stream, bool has_hung_up);
   void settle_sink(stream_id id);
   void read_link(turn& news);
   void write_link();

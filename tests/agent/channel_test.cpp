@@ -1,6 +1,7 @@
 #include <array>
 #include <csignal>
 #include <fcntl.h>
+#include <pty.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -172,6 +173,23 @@ TEST_CASE("a blocking sink that is full does not block the relay") {
   ends.flood();
   CHECK(ends.agent.has_backlog());
   CHECK((::fcntl(writer.get(), F_GETFL) & O_NONBLOCK) == 0);
+}
+
+TEST_CASE("a full terminal that nobody holds is given up, since poll would never wait for it") {
+  termios raw{};
+  ::cfmakeraw(&raw);
+  std::array<int, 2> terminal{};
+  REQUIRE(::openpty(terminal.data(), terminal.data() + 1, nullptr, &raw, nullptr) == 0);
+  const os::descriptor master{terminal[0]};
+  os::descriptor slave{terminal[1]};
+  ::fcntl(master.get(), F_SETFL, O_NONBLOCK);
+  both_ends ends;
+  ends.agent.write_to(input, master.get());
+  ends.flood();
+  CHECK(ends.agent.has_backlog());
+  slave = {};
+  ends.flood();
+  CHECK(!ends.agent.has_backlog());
 }
 
 TEST_CASE("a stream that is wound up ends after what was waiting") {
