@@ -140,8 +140,8 @@ public:
   /// Returns when the cluster has gone.
   failure run() {
     for (auto next_look = steady_clock::now();; accept_connections()) {
-      while (connections_ > 0 && ::waitpid(-1, nullptr, WNOHANG) != 0)
-        --connections_;
+      // By id, since the client reaps any child while it waits for a busy daemon.
+      std::erase_if(connections_, [](pid_t child) { return ::waitpid(child, nullptr, WNOHANG) != 0; });
       if (steady_clock::now() < next_look)
         continue;
       if (is_cluster_gone())
@@ -159,29 +159,31 @@ private:
     return cluster && (!*cluster || (*cluster)->state == cluster_state::terminating);
   }
 
+  bool has_room() const { return connections_.size() < most_connections; }
+
   void accept_connections() {
-    const bool has_room = connections_ < most_connections;
     std::vector<pollfd> watched;
     for (const auto& each : entrances_)
       for (const auto& listener : each.listeners)
-        watched.push_back({has_room ? listener.get() : -1, POLLIN});
-    if (::poll(watched.data(), watched.size(), has_room ? look_interval / 1ms : 20) <= 0)
+        watched.push_back({has_room() ? listener.get() : -1, POLLIN});
+    if (::poll(watched.data(), watched.size(), has_room() ? look_interval / 1ms : 20) <= 0)
       return;
     for (const auto& each : entrances_)
       for (const auto& listener : each.listeners)
-        if (os::descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)})
-          hand_over(socket, each.ports);
+        if (has_room())
+          accept_from(listener, each.ports);
   }
 
-  void hand_over(const os::descriptor& socket, port_mapping ports) {
+  void accept_from(const os::descriptor& listener, port_mapping ports) {
+    const os::descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+    if (!socket)
+      return;
     const pid_t parent = ::getpid();
     const pid_t child = ::fork();
     if (child < 0)
       return report(os::fail_with_errno("start a process for a connection").error());
-    if (child > 0) {
-      ++connections_;
-      return;
-    }
+    if (child > 0)
+      return connections_.push_back(child);
     entrances_.clear();
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() == parent)
@@ -194,7 +196,7 @@ private:
   client daemon_;
   node_address node_;
   std::vector<entrance> entrances_;
-  size_t connections_ = 0;
+  std::vector<pid_t> connections_;
 };
 
 } // namespace
@@ -218,6 +220,10 @@ outcome port_forward(const arguments& given) {
     const auto ports = parse_port_mapping(word);
     if (!ports)
       return usage_error(ports.error().message, ports.error().hint);
+    if (ports->local != 0 &&
+        std::ranges::find(mappings, ports->local, &port_mapping::local) != mappings.end())
+      return usage_error(fmt::format("the local port {} is named twice", ports->local),
+                         "the local port comes first, as in LOCAL:REMOTE");
     mappings.push_back(*ports);
   }
 

@@ -2,13 +2,17 @@
 
 import json
 import random
+import resource
+import signal
 import socket
 import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import pytest
+from harness.processes import status_of
 from harness.waiting import wait_until
 
 
@@ -145,6 +149,40 @@ def test_either_end_may_finish_or_break_off_first(local):
         assert heard[1] == "reset"
 
 
+def unaccepted(port):
+    """How many connections wait at a listener."""
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    return next(int(row[4].split(":")[1], 16) for row in rows if row[1:4:2] == [f"0100007F:{port:04X}", "0A"])
+
+
+def test_connections_past_the_limit_wait_their_turn(local):
+    most = 256
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 16 * most:
+        pytest.skip("the daemon could not open that many channels")
+    local.launch("true")
+
+    def is_carried(connection):
+        connection.sendall(b"x")
+        return connection.recv(1) == b"x"
+
+    with serving(Echo) as remote, ExitStack() as held:
+        client, ports = forward(local.aloft, f":{remote}", f":{remote}")
+        for _ in range(most - 1):
+            earlier = held.enter_context(connect(ports[0]))
+            assert is_carried(earlier)
+        # Two arrive at once, for the one place that is left.
+        client.send_signal(signal.SIGSTOP)
+        wait_until(lambda: status_of(client.pid)["State"].startswith("T"), "the client to stop")
+        late = [held.enter_context(connect(port)) for port in ports]
+        wait_until(lambda: all(map(unaccepted, ports)), "their arrival")
+        client.send_signal(signal.SIGCONT)
+        (admitted,) = wait_until(lambda: [i for i in (0, 1) if not unaccepted(ports[i])], "the last place")
+        assert is_carried(late[admitted])
+        assert unaccepted(ports[1 - admitted]) == 1
+        earlier.close()
+        assert is_carried(late[1 - admitted])
+
+
 def test_ipv6_at_both_ends(local):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
@@ -171,6 +209,7 @@ def test_addresses_and_mistakes(local):
             ((remote,), 1, "would lead to itself"),
             ((":1", "--address", "example"), 1, '"example" is not an IP address'),
             ((":1", "--node", 1), 1, "has no node 1"),
+            (("9001:1", "9001:2"), 2, "the local port 9001 is named twice"),
             (("http",), 2, "write REMOTE, LOCAL:REMOTE or :REMOTE"),
         ):
             assert message in aloft.run("port-forward", "train", *arguments, code=code).stderr
