@@ -3,6 +3,7 @@
 #include "core/base/text.hpp"
 #include "daemon/api.hpp"
 #include "daemon/channel_pump.hpp"
+#include "os/descriptor.hpp"
 #include "os/system.hpp"
 
 namespace aloft::daemon {
@@ -10,8 +11,10 @@ namespace {
 
 namespace channel = protocol::channel;
 
-/// Each costs a process on a node, and up to four of the daemon's descriptors.
+/// Each costs a process on a node.
 constexpr size_t most_channels_per_user = 512;
+/// A channel holds up to four descriptors. So all of them leave three quarters to the database and the jobs.
+constexpr size_t open_files_per_channel = 16;
 constexpr duration greeting_timeout = 30s;
 /// A cluster changes whenever one of its jobs prints.
 constexpr duration pause_between_looks = 250ms;
@@ -21,17 +24,35 @@ constexpr duration longest_wait = 5s;
 /// Counts as one of its user's channels while it lives.
 class seat {
 public:
-  explicit seat(std::uint32_t uid) : uid_{uid} { ++taken_[uid]; }
+  explicit seat(std::uint32_t uid) : uid_{uid} {
+    ++taken_[uid];
+    ++taken_in_all_;
+  }
   seat(const seat&) = delete;
+  seat& operator=(const seat&) = delete;
   ~seat() {
+    --taken_in_all_;
     if (--taken_[uid_] == 0)
       taken_.erase(uid_);
   }
 
-  bool is_surplus() const { return taken_[uid_] > most_channels_per_user; }
+  /// Fails if it is one too many.
+  result<void> check() const {
+    static const size_t most_in_all = os::raise_open_file_limit() / open_files_per_channel;
+    if (taken_[uid_] > most_channels_per_user)
+      return fail(ec::unavailable,
+                  fmt::format("you have {} terminals and tunnelled connections open", most_channels_per_user),
+                  "close some");
+    if (taken_in_all_ > most_in_all)
+      return fail(ec::unavailable,
+                  fmt::format("the daemon has {} terminals and tunnelled connections open", most_in_all),
+                  "close some, or raise the daemon's limit on open files");
+    return {};
+  }
 
 private:
   static inline std::map<std::uint32_t, size_t> taken_;
+  static inline size_t taken_in_all_ = 0;
   std::uint32_t uid_;
 };
 
@@ -113,7 +134,12 @@ awaitable<result<std::shared_ptr<channel_pump>>> reach_agent(services& daemon, a
 /// What has become of the cluster says more than how a link ended.
 awaitable<failure> explain(services& daemon, actors::summary_ptr cluster, size_t rank, failure why) {
   const auto there = co_await check_still_there(daemon, cluster, rank);
-  co_return there ? why : there.error();
+  if (!there)
+    co_return there.error();
+  // A node that is evicted or killed closes its links before its provider tells of that.
+  if (why.code == ec::failed && why.hint.empty())
+    why.hint = fmt::format("`aloftctl status {}` shows whether the node has been lost", cluster->view.name);
+  co_return why;
 }
 
 result<void> check_request(const api_call& call, const actors::cluster_summary& cluster) {
@@ -142,11 +168,7 @@ api_reply open_channel(api_call& call) {
   ALOFT_CO_TRY(check_request(call, *cluster));
   ALOFT_CO_TRY(node_of(*cluster, rank));
   const seat own{call.by.who.uid};
-  if (own.is_surplus())
-    co_return fail(
-        ec::unavailable,
-        fmt::format("you have {} terminals and tunnelled connections open", most_channels_per_user),
-        "close some");
+  ALOFT_CO_TRY(own.check());
 
   const auto reached = co_await reach_agent(daemon, cluster, rank);
   if (!reached)

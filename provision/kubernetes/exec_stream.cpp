@@ -15,6 +15,9 @@ constexpr std::string_view protocol_v4 = "v4.channel.k8s.io";
 /// The first byte of each message.
 enum channel : char { input = 0, output = 1, errors = 2, status = 3, end_of_channel = '\xff' };
 
+/// What the kubelet puts before the runtime's own words, which say the same.
+constexpr std::string_view exit_preface = "command terminated with non-zero exit code: ";
+
 constexpr size_t message_bytes = size_t{64} << 10;
 constexpr size_t kept_error_bytes = 2048;
 constexpr size_t max_status_bytes = size_t{64} << 10;
@@ -57,7 +60,9 @@ public:
 
   std::string diagnostics() const override {
     const auto said = printable(trim(errors_));
-    const auto ending = printable(from_json<api_status>(status_).value_or(api_status{}).message);
+    auto ending = printable(from_json<api_status>(status_).value_or(api_status{}).message);
+    if (ending.starts_with(exit_preface))
+      ending.erase(0, exit_preface.size());
     return said.empty() || ending.empty() ? said + ending : fmt::format("{} ({})", said, ending);
   }
 

@@ -32,6 +32,8 @@ def test_a_copied_home_starts_held_and_the_original_does_not(local):
     copy.start()
     try:
         assert copy.run("logs", "train", 1).stdout == "from the original\n"
+        for arguments in ("ssh", "train", "true"), ("port-forward", "train", ":80"):
+            assert "daemon resume" in copy.run(*arguments, code=1).stderr
         for _ in range(2):
             assert "daemon resume" in copy.run("down", "-y", "train", code=1).stderr
             copy.stop()

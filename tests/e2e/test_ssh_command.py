@@ -3,11 +3,12 @@
 import hashlib
 import os
 import random
+import resource
 import shutil
 import signal
 import socket
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,16 @@ def piped(aloft, command):
     )
     aloft.clients.append(client)
     return client
+
+
+def ask_for_channel(aloft, protocol=b"aloft-channel/1"):
+    """The connection, read up to the end of the reply's header, and the reply's status."""
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(aloft.socket))
+        client.sendall(b"POST /v1/clusters/train/channels HTTP/1.1\r\nUpgrade: %s\r\n\r\n" % protocol)
+        reply = client.makefile("rwb")
+    status, *_ = iter(reply.readline, b"\r\n")
+    return reply, int(status.split()[1])
 
 
 def running(site, *pids):
@@ -267,19 +278,10 @@ def test_a_node_with_no_bash_still_gives_a_login_shell(idle):
 
 def test_the_route_checks_the_version_and_the_agent_answers_heartbeats(local):
     local.launch("true")
-
-    def ask(protocol):
-        with socket.socket(socket.AF_UNIX) as client:
-            client.connect(str(local.aloft.socket))
-            client.sendall(b"POST /v1/clusters/train/channels HTTP/1.1\r\nUpgrade: %s\r\n\r\n" % protocol)
-            reply = client.makefile("rwb")
-        status, *_ = iter(reply.readline, b"\r\n")
-        return reply, int(status.split()[1])
-
-    reply, status = ask(b"aloft-channel/0")
+    reply, status = ask_for_channel(local.aloft, b"aloft-channel/0")
     with reply:
         assert status == 400
-    channel, status = ask(b"aloft-channel/1")
+    channel, status = ask_for_channel(local.aloft)
     with channel:
         assert status == 101
         heartbeat = b"\x01\0\0\0\x01"
@@ -289,6 +291,34 @@ def test_the_route_checks_the_version_and_the_agent_answers_heartbeats(local):
         channel.write(b"\x01\0\0\0\x63")
         channel.flush()
         assert b"a message is of the unknown kind 99" in channel.read()
+
+
+@pytest.mark.parametrize(
+    ("open_files", "most", "who"),
+    [(256, 16, "the daemon has"), pytest.param(10_000, 512, "you have", marks=pytest.mark.full)],
+)
+def test_one_channel_too_many_waits_and_jobs_still_run(idle, open_files, most, who):
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < open_files:
+        pytest.skip(f"it needs {open_files} open files")
+    idle.start("prlimit", f"--nofile={open_files}")
+    idle.run("launch", "-y", "-c", "train", "--infra", "local", "true")
+    with ExitStack() as held:
+        for _ in range(most):
+            channel, status = ask_for_channel(idle)
+            held.enter_context(channel)
+            assert status == 101
+        waiting = idle.spawn("ssh", "train", "echo", "in")
+        assert f"{who} {most} terminals and tunnelled connections open" in waiting.stderr.readline()
+        assert idle.run("exec", "train", "echo a job").stdout == "a job\n"
+        channel.close()
+        assert waiting.communicate()[0] == "in\n"
+
+
+def test_an_agent_that_is_killed_is_reported_plainly(site):
+    site.launch("true")
+    errors = ssh(site, "kill -KILL $PPID; exec sleep 1000", code=1).stderr
+    assert errors.count("exit code") == 1
+    assert "`aloftctl status train` shows whether the node has been lost" in errors
 
 
 def test_a_pod_with_an_older_agent_gets_the_present_one(on_kubernetes):
