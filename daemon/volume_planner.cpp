@@ -53,9 +53,16 @@ awaitable<result<void>> check_availability(services& daemon, const launch_comman
   ALOFT_CO_LET(census, co_await count_volumes(daemon));
   ALOFT_CO_TRY(check_holds(launch, by, census.volumes, census.holds));
   const auto sightings = co_await survey_volumes(daemon, mounts.named);
-  for (const auto& record : mounts.named)
-    if (const auto& seen = sightings.at(record.wanted.name))
+  for (const auto& record : mounts.named) {
+    const auto& seen = sightings.at(record.wanted.name);
+    if (seen)
       ALOFT_CO_TRY(check_sighting(record.wanted.name, record.backing->access, *seen));
+    // The create looks again, but only on the first volume's server.
+    else if (record.wanted.account != mounts.named.front().wanted.account)
+      co_return fail(seen.error().code,
+                     fmt::format("volume {}: {}", quote(record.wanted.name), seen.error().message),
+                     seen.error().hint);
+  }
   co_return result<void>{};
 }
 

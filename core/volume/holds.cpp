@@ -46,6 +46,10 @@ failure already_held(const std::string& name, volume_access access, const std::v
 
 } // namespace
 
+bool are_named_alike(const account& one, const account& other) {
+  return one.provider == other.provider && one.name == other.name && one.scope == other.scope;
+}
+
 bool share_storage(const volume_record& one, const volume_record& other) {
   if (!one.backing || !other.backing)
     return one.token == other.token;
@@ -90,7 +94,9 @@ result<void> check_holds(const launch_command& launch, const caller& by, const v
     if (use.is_ephemeral())
       continue;
     ALOFT_LET(record, find_mountable(use.name, volumes, by));
-    const auto is_elsewhere = [&](const offer& one) { return one.account != record->wanted.account; };
+    const auto is_elsewhere = [&](const offer& one) {
+      return !are_named_alike(one.account, record->wanted.account);
+    };
     if (record->backing->id != use.id || (launch.offers && std::ranges::any_of(*launch.offers, is_elsewhere)))
       return fail(ec::conflict,
                   fmt::format("volume {} was replaced while the launch was planned", quote(use.name)),

@@ -5,6 +5,10 @@
 /// Who may mount a volume, and who stands in the way.
 namespace aloft {
 
+/// Whatever their fingerprints: a server that has moved has two, and only its provider can tell it from
+/// another.
+bool are_named_alike(const account& one, const account& other);
+
 /// Whether both stand for the same data, as when one imports the other's claim.
 bool share_storage(const volume_record& one, const volume_record& other);
 

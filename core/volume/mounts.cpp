@@ -36,7 +36,8 @@ result<void> add_named(volume_plan& plan, const volume_record& record, int num_n
     const auto& there = earlier.wanted;
     if (there.name == here.name)
       return {};
-    if (there.account != here.account || clash(there.region, here.region) || clash(there.zone, here.zone))
+    if (!are_named_alike(there.account, here.account) || clash(there.region, here.region) ||
+        clash(there.zone, here.zone))
       return fail(ec::invalid,
                   fmt::format("volume {} is in {}, and volume {} in {}", quote(there.name),
                               to_string(there.account), quote(here.name), to_string(here.account)),

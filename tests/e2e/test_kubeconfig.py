@@ -193,6 +193,25 @@ def test_a_cluster_stays_with_its_server_whatever_becomes_of_its_context(idle, k
         assert kube_lab.pods(idle, "-A") == []
 
 
+def test_volumes_from_before_and_after_a_server_has_moved_are_mounted_together(idle, kube_lab):
+    path = idle.directory / "kubeconfig"
+    kube_lab.connect(idle)
+    idle.environment["KUBECONFIG"] = write_kubeconfig(path, {"work": context_in(kube_lab)})
+    idle.start()
+    idle.run("volumes", "apply", "-y", "-n", "older", "--type", "k8s-pvc", "--size", "1")
+    wait_until(lambda: list(idle.home.glob("kubernetes/*/default")), "the server to be noted")
+    with Relay(kube_lab.server()) as moved:
+        write_kubeconfig(path, {"work": context_in(kube_lab, server=f"https://{moved.address}")})
+        try:
+            idle.run("volumes", "apply", "-y", "-n", "newer", "--type", "k8s-pvc", "--size", "1")
+            task = idle.task(volumes={"/a": "older", "/b": "newer"}, run="ls -d /a /b")
+            assert idle.run("launch", "-y", task).stdout == "/a\n/b\n"
+        finally:
+            write_kubeconfig(path, {"work": context_in(kube_lab)})
+            idle.run("down", "-y", "--all")
+            idle.run("volumes", "delete", "-y", "older", "newer")
+
+
 def test_status_shows_other_daemons_clusters_as_far_as_rights_go(as_root, idle, kube_lab):
     colleague = Aloft(idle.directory / "colleague")
     kube_lab.connect(colleague)
