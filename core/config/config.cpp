@@ -211,14 +211,43 @@ void read_daemon_keys(const node& root, config& out) {
       out.endpoints[key.text] = value["endpoint"].text;
 }
 
+/// `quota.queue` is the newer name.
+const node& queue_in(const node& section) {
+  return section["quota"]["queue"] ? section["quota"]["queue"] : section["kueue"]["local_queue_name"];
+}
+
+void note_privileged(std::string_view key, config& out) {
+  if (auto path = fmt::format("kubernetes.{}", key); !contains(out.privileged_keys, path))
+    out.privileged_keys.push_back(std::move(path));
+}
+
+/// Anyone may choose these, but not escape the queue, the limits or the exposure that the daemon's file sets.
+void note_escapes(const node& daemon, const node& section, const std::optional<std::string>& context,
+                  config& out) {
+  constexpr auto queue = "kueue.local_queue_name";
+  const auto& general = daemon["kubernetes"];
+  for (const std::string key : {queue, "set_pod_resource_limits", "ports"}) {
+    const auto value_in = [&](const node& from) -> const node& {
+      return key == queue ? queue_in(from) : from[key];
+    };
+    const auto differs_from = [&](const node& rule) {
+      return value_in(section) && value_in(rule) && !same_value(value_in(section), value_in(rule));
+    };
+    const auto& contexts = general["context_configs"];
+    if (context ? differs_from(value_in(contexts[*context]) ? contexts[*context] : general)
+                : differs_from(general) ||
+                      std::ranges::any_of(contexts.members, differs_from, &yaml::member::value))
+      note_privileged(key, out);
+  }
+}
+
 void add_kubernetes_section(const node& section, const std::optional<std::string>& context, bool by_client,
                             config& out) {
   if (!section)
     return;
   for (const auto& [key, value] : section.members)
-    if (by_client && value && has_word(privileged, key.text) &&
-        !contains(out.privileged_keys, "kubernetes." + key.text))
-      out.privileged_keys.push_back("kubernetes." + key.text);
+    if (by_client && value && has_word(privileged, key.text))
+      note_privileged(key.text, out);
 
   kubernetes_settings settings;
   settings.namespace_name = section["namespace"].string();
@@ -227,9 +256,7 @@ void add_kubernetes_section(const node& section, const std::optional<std::string
     settings.provision_timeout = std::chrono::seconds{*seconds};
   settings.autoscaler = read_enum<autoscaler_kind>(section["autoscaler"]);
   settings.ports = read_enum<port_mode>(section["ports"]);
-  // `quota.queue` is the newer name.
-  settings.queue =
-      (section["quota"]["queue"] ? section["quota"]["queue"] : section["kueue"]["local_queue_name"]).string();
+  settings.queue = queue_in(section).string();
   if (const auto seconds = section["kueue"]["admission_timeout"].integer())
     settings.admission_timeout = std::chrono::seconds{*seconds};
   settings.dws = section["dws"]["enabled"].boolean();
@@ -259,12 +286,15 @@ void add_kubernetes_section(const node& section, const std::optional<std::string
 }
 
 void read_kubernetes(const node& daemon, const config_layers& layers, config& out) {
-  const auto add_general = [&](const node& layer) {
-    add_kubernetes_section(layer["kubernetes"], std::nullopt, &layer != &daemon, out);
+  const auto add = [&](const node& layer, const node& section, const std::optional<std::string>& context) {
+    if (&layer != &daemon)
+      note_escapes(daemon, section, context, out);
+    add_kubernetes_section(section, context, &layer != &daemon, out);
   };
+  const auto add_general = [&](const node& layer) { add(layer, layer["kubernetes"], std::nullopt); };
   const auto add_contexts = [&](const node& layer) {
     for (const auto& [context, section] : layer["kubernetes"]["context_configs"].members)
-      add_kubernetes_section(section, context.text, &layer != &daemon, out);
+      add(layer, section, context.text);
   };
   // Among files, what is said of one context beats what is said of all, whichever file says it.
   add_general(daemon);

@@ -77,6 +77,23 @@ TEST_CASE("a file that both the daemon and its client read applies once") {
   CHECK(settings.findings.empty());
 }
 
+TEST_CASE("it takes an admin to escape the daemon's queue, limits or way of opening ports") {
+  const auto keys = [](const std::string& daemon, const std::string& client) {
+    return config_of("kubernetes: " + daemon, "kubernetes: " + client).privileged_keys;
+  };
+  const strings queue{"kubernetes.kueue.local_queue_name"};
+  const std::string general = "{kueue: {local_queue_name: a}}";
+  const std::string by_context = "{context_configs: {x: {quota: {queue: a}}}}";
+  CHECK(keys(general, "{kueue: {local_queue_name: ''}}") == queue);
+  CHECK(keys(general, "{context_configs: {x: {quota: {queue: b}}}}") == queue);
+  CHECK(keys(by_context, "{quota: {queue: b}}") == queue);
+  CHECK(keys("{ports: podip, set_pod_resource_limits: true}",
+             "{ports: loadbalancer, set_pod_resource_limits: false}") ==
+        strings{"kubernetes.set_pod_resource_limits", "kubernetes.ports"});
+  CHECK(keys(general, "{quota: {queue: a}, kueue: {admission_timeout: 5}, ports: podip}").empty());
+  CHECK(keys(by_context, "{context_configs: {y: {quota: {queue: b}}}}").empty());
+}
+
 TEST_CASE("a client cannot change what the daemon decides") {
   const auto settings =
       config_of("allowed_clouds: [kubernetes]\ndaemon: {admins: [ann]}",
