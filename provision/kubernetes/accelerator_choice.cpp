@@ -15,7 +15,6 @@ constexpr auto tpu_model_label = "cloud.google.com/gke-tpu-accelerator";
 /// GKE offers slices as it does whole cards, under the card's label, and only this one tells.
 constexpr auto partition_label = "cloud.google.com/gke-gpu-partition-size";
 constexpr std::string_view slice_infix = "-mig-";
-constexpr auto autoscaler_hint = "if the cluster can add such nodes, set kubernetes.autoscaler";
 
 struct seen_pool {
   const node_summary* node;
@@ -72,7 +71,7 @@ node_rule absence_of(const std::string& noun, const census& pools) {
       models.insert(other.pool->model);
   }
   if (models.empty() && !some_are_unnamed)
-    return {.unmet = fmt::format("no node has {}, or any other accelerator", noun), .hint = autoscaler_hint};
+    return {.unmet = fmt::format("no node has {}, or any other accelerator", noun)};
   if (some_are_unnamed)
     return {
         .unmet = fmt::format("no node is labelled as having {}; the cluster has {}{}GPUs that no label names",
@@ -81,7 +80,7 @@ node_rule absence_of(const std::string& noun, const census& pools) {
             "install NVIDIA's GPU feature discovery, or label GPU nodes with "
             "skypilot.co/accelerator=<model>"};
   return {.unmet = fmt::format("no node has {}; the cluster has {}", noun, listed(models)),
-          .hint = fmt::format("ask for one of those; {}", autoscaler_hint)};
+          .hint = "ask for one of those"};
 }
 
 /// What a pod asks for, other than the model's label.
@@ -160,7 +159,9 @@ std::vector<accelerator_choice> gpu_choices(const offer& wanted, const pod_detai
   const auto to_add = details.autoscaler ? autoscaler_gpu_labels(*details.autoscaler, card) : label_choices{};
   std::vector<accelerator_choice> choices;
   for (auto& [one, labels] : supplies) {
-    rule.terms = terms_for(to_add, std::move(labels), one, pools);
+    // An autoscaler's label names the card, so it must not stand for slices that go by the card's resource.
+    const bool is_told_apart = card == model || one == usual;
+    rule.terms = terms_for(is_told_apart ? to_add : label_choices{}, std::move(labels), one, pools);
     choices.insert(one == usual ? choices.begin() : choices.end(),
                    {one.resource, wanted.accelerator_count, noun, rule});
   }
@@ -193,7 +194,7 @@ result<std::vector<accelerator_choice>> tpu_choices(const offer& wanted, const g
   if (!sizes.empty()) {
     rule.unmet = fmt::format("a pod takes all of a node's {}, and nodes have {}, not {}", noun, listed(sizes),
                              tpus.chips);
-    rule.hint = fmt::format("ask for that many; {}", autoscaler_hint);
+    rule.hint = "ask for that many";
   }
   if (tpus.topology.empty() && !pools.wanted.empty())
     return fail(ec::no_capacity, rule.unmet);

@@ -12,7 +12,10 @@ namespace aloft::kubernetes {
 namespace {
 
 constexpr size_t most_nodes_named = 3;
-constexpr auto smaller_hint = "ask for less; if the cluster can add nodes, set kubernetes.autoscaler";
+constexpr auto smaller_hint = "ask for less";
+constexpr auto autoscaler_hint = "if the cluster can add such nodes, set kubernetes.autoscaler";
+constexpr auto unavailable_hint =
+    "wait with --retry-until-up or a provision_timeout, or tolerate a taint in kubernetes.pod_config";
 constexpr auto waiting_hint =
     "see `aloftctl gpus`, or wait for room with --retry-until-up or a provision_timeout";
 
@@ -28,6 +31,11 @@ std::string obstacle_on(const node_summary& node, const std::vector<toleration>&
                           .is_cordoned = node.is_cordoned && !bears("node.kubernetes.io/unschedulable"),
                           .unready = bears("node.kubernetes.io/not-ready") ? "" : node.unready},
                          tolerations);
+}
+
+fit never(failure why) {
+  why.hint += fmt::format("{}{}", why.hint.empty() ? "" : "; ", autoscaler_hint);
+  return {room::none, std::move(why)};
 }
 
 /// Narrows a cluster's nodes down to those that could take a pod, and says what ruled out the last.
@@ -49,18 +57,27 @@ public:
       if (!keep([&](const auto& node) { return matches_any(node, rule.terms); }))
         return fail(ec::no_capacity, rule.unmet, rule.hint);
     if (nodes_.empty())
-      return fail(ec::no_capacity, "the cluster has no nodes",
-                  "if it can add some, set kubernetes.autoscaler");
+      return fail(ec::no_capacity, "the cluster has no nodes");
     ALOFT_TRY(narrow_by_selectors());
-    ALOFT_TRY(narrow_by_size());
-    if (!keep([&](const auto& node) { return is_available(node); }))
-      return fail(ec::no_capacity,
-                  fmt::format("no node{} is available: {}", placement_.qualifier(), unavailable_nodes()),
-                  "wait for one with --retry-until-up, or add a toleration in kubernetes.pod_config");
-    return {};
+    return narrow_by_size();
   }
 
-  fit count_room(size_t count) const {
+  fit count_room(size_t count) {
+    size_t ever = 0;
+    for (const auto* node : nodes_)
+      ever += lacks_its_devices(*node) ? count : pods_on(*node, 0, count);
+    if (ever < count)
+      return never({ec::no_capacity, too_few_nodes(count, ever), smaller_hint});
+    if (!keep([&](const auto& node) { return is_available(node); }))
+      return {room::unavailable,
+              {ec::no_capacity,
+               fmt::format("no node{} is available: {}", placement_.qualifier(), unavailable_nodes()),
+               unavailable_hint}};
+    return count_available_room(count);
+  }
+
+private:
+  fit count_available_room(size_t count) const {
     size_t if_empty = 0, now = 0, soon = 0;
     std::int64_t all_free = 0, most_free = 0;
     const auto each = amount_in(needs_.requests, placement_.resource);
@@ -81,11 +98,7 @@ public:
               {ec::no_capacity, fmt::format("pods that are being deleted hold the {}", placement_.noun)}};
     const auto aside = unavailable_.empty() ? "" : "; unavailable: " + unavailable_nodes();
     if (if_empty < count)
-      return {room::none,
-              {ec::no_capacity,
-               fmt::format("{} such pods are needed, and the {}{} could hold only {}{}", count,
-                           counted(nodes_.size(), "node"), placement_.qualifier(), if_empty, aside),
-               smaller_hint}};
+      return {room::unavailable, {ec::no_capacity, too_few_nodes(count, if_empty) + aside, unavailable_hint}};
     const auto wanted =
         count == 1 ? fmt::format("{} on one node", each) : fmt::format("{} for each of {} pods", each, count);
     const auto spread = all_free == most_free ? "" : fmt::format(", at most {} on a node", most_free);
@@ -99,7 +112,6 @@ public:
     return taken;
   }
 
-private:
   /// Whether any is left.
   template <class Test>
   bool keep(Test passes) {
@@ -131,7 +143,7 @@ private:
       const auto has_enough = [&](const node_summary& node) {
         const auto offered = amount_in(node.allocatable, resource);
         most = std::max(most, offered);
-        return offered >= amount;
+        return offered >= amount || (resource == placement_.resource && lacks_its_devices(node));
       };
       if (!keep(has_enough))
         return fail(ec::no_capacity, too_small(resource, amount, most), smaller_hint);
@@ -149,8 +161,20 @@ private:
                        static_cast<double>(wanted) / unit, name, static_cast<double>(most) / unit);
   }
 
+  std::string too_few_nodes(size_t wanted, size_t held) const {
+    return fmt::format("{} such pods are needed, and the {}{} could hold only {}", wanted,
+                       counted(nodes_.size(), "node"), placement_.qualifier(), held);
+  }
+
+  /// It has the model's label, but how many it has will show only once its device plugin runs.
+  bool lacks_its_devices(const node_summary& node) const {
+    return !placement_.resource.empty() && cluster_.nodes().at(node.name).pools.empty();
+  }
+
   bool is_available(const node_summary& node) {
-    const auto why = obstacle_on(node, needs_.tolerations);
+    auto why = obstacle_on(node, needs_.tolerations);
+    if (why.empty() && lacks_its_devices(node))
+      why = fmt::format("no {} is allocatable; check its device plugin", placement_.resource);
     if (!why.empty())
       unavailable_.push_back(fmt::format("{} ({})", node.name, why));
     return why.empty();
@@ -190,7 +214,7 @@ fit assess_fit(const gpu_ledger& cluster, const pod_placement& placement, const 
     return {};
   node_search search{cluster, placement, needs};
   if (auto narrowed = search.narrow(); !narrowed)
-    return {room::none, std::move(narrowed).error()};
+    return never(std::move(narrowed).error());
   return search.count_room(count);
 }
 

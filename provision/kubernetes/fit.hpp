@@ -13,7 +13,9 @@ enum class room {
   soon,
   /// Other pods hold the accelerators.
   taken,
-  /// Not even if the nodes were empty.
+  /// The nodes that it needs are cordoned, tainted, not ready, or offer none of their accelerators.
+  unavailable,
+  /// Not even if all nodes were empty and available.
   none,
 };
 

@@ -45,7 +45,7 @@ void require_spot(pod_placement& placement, const pod_details& details, const no
   };
   const bool is_known = std::ranges::any_of(spot_marks, is_used);
   node_rule rule{.unmet = fmt::format("no node{} is a spot node", placement.qualifier()),
-                 .hint = "leave use_spot out; if the cluster can add spot nodes, set kubernetes.autoscaler"};
+                 .hint = "leave use_spot out"};
   for (const auto& mark : spot_marks) {
     if (is_known && !is_used(mark))
       continue;

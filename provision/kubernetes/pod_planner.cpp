@@ -12,9 +12,14 @@ namespace {
 
 constexpr duration runtime_memory = 15s;
 
-/// Whether the user has asked to wait for what the cluster lacks now.
-bool is_patient(const offer& wanted) {
-  return wanted.patience_is_firm && wanted.patience != 0s;
+/// It has no image, so no server would make it.
+constexpr auto runtime_probe = R"({"apiVersion":"v1","kind":"Pod","metadata":{"name":"aloft-runtime-probe"},)"
+                               R"("spec":{"runtimeClassName":"nvidia","containers":[{"name":"probe"}]}})";
+
+/// A user who has set a timeout waits for what is busy or unavailable, but not for what does not exist.
+bool is_worth_trying(const fit& found, const offer& wanted) {
+  const bool is_patient = wanted.patience_is_firm && wanted.patience != 0s;
+  return found.room <= (is_patient ? room::unavailable : room::soon);
 }
 
 } // namespace
@@ -35,19 +40,19 @@ awaitable<result<pod_specs>> pod_planner::specify(const create_request& request)
   }
 
   const bool may_be_supplied = details.autoscaler || !details.queue.empty();
-  const bool needs_counts = is_accelerated && !may_be_supplied && !is_patient(request.offer);
+  const bool needs_counts = is_accelerated && !may_be_supplied;
   const auto indexed =
       co_await index_.current(needs_counts ? live_index::need::nodes_and_pods : live_index::need::nodes);
   if (!indexed && indexed.error().code != ec::forbidden)
     co_return fail(indexed.error());
   auto planned = best_draft(request, details, plan, indexed.value_or(nullptr));
-  if (indexed && !(planned && (may_be_supplied || planned->fit.room <= room::soon)))
+  if (indexed && !(planned && (may_be_supplied || is_worth_trying(planned->fit, request.offer))))
     planned = co_await look_again(request, details, std::move(plan), std::move(planned));
   ALOFT_CO_TRY(planned);
   auto& found = planned->fit;
   if (may_be_supplied || found.room == room::enough)
     co_return std::move(planned->specs);
-  if (found.room != room::soon && !is_patient(request.offer))
+  if (!is_worth_trying(found, request.offer))
     co_return fail(std::move(found.why));
   // The scheduler's message will not say this.
   planned->plan.notes[found.room == room::soon ? vacancy_annotation : lack_annotation] = found.why.message;
@@ -78,7 +83,7 @@ awaitable<result<pod_planner::draft>> pod_planner::look_again(const create_reque
   if (!doubtful && doubtful.error().code != ec::no_capacity)
     co_return doubtful;
   std::vector<std::string> busy_nodes;
-  if (doubtful && !is_patient(request.offer))
+  if (doubtful)
     busy_nodes = doubtful->fit.nodes;
   const auto fresh = co_await recount_.take(std::move(busy_nodes));
   if (!fresh) {
@@ -88,7 +93,7 @@ awaitable<result<pod_planner::draft>> pod_planner::look_again(const create_reque
     co_return doubtful;
   }
   ALOFT_CO_LET(planned, best_draft(request, details, std::move(plan), fresh->get()));
-  if (planned.fit.room >= room::taken && !is_patient(request.offer))
+  if (!is_worth_trying(planned.fit, request.offer))
     planned.fit = co_await confirm_lack(request, planned, **fresh);
   co_return std::move(planned);
 }
@@ -96,9 +101,11 @@ awaitable<result<pod_planner::draft>> pod_planner::look_again(const create_reque
 awaitable<fit> pod_planner::confirm_lack(const create_request& request, const draft& planned,
                                          const gpu_ledger& cluster) {
   const auto count = request.node_names.size();
-  // The room may be held by these very pods, if the create is repeated, or by those that they replace.
+  // If the create is repeated, its pods may have their room already.
   const auto own = co_await pods_of(request.cluster_id);
-  if (!own || own->size() + count > static_cast<size_t>(request.num_nodes))
+  if (!own || std::ranges::any_of(*own, [&](const pod& made) {
+        return made.metadata.label(token_label) == request.token.text;
+      }))
     co_return fit{};
   // Admission may add tolerations, a priority or a queue's gate. If it refuses the pod, ours must do.
   const auto& spec = planned.specs.pods.front();
@@ -107,7 +114,12 @@ awaitable<fit> pod_planner::confirm_lack(const create_request& request, const dr
   if (!needs)
     co_return fit{};
   auto found = assess_fit(cluster, planned.plan.placement, *needs, count);
-  if (found.room == room::taken && co_await could_preempt(std::move(*needs)))
+  if (found.room != room::taken)
+    co_return found;
+  const bool replaces_holders = own->size() + count > static_cast<size_t>(request.num_nodes);
+  if (replaces_holders)
+    co_return fit{};
+  if (co_await could_preempt(std::move(*needs)))
     co_return fit{};
   co_return found;
 }
@@ -145,7 +157,16 @@ awaitable<result<void>> pod_planner::look_for_runtime() {
   const auto found = co_await server_.call("GET", "/apis/node.k8s.io/v1/runtimeclasses/nvidia");
   if (!found && found.error().code != ec::not_found && found.error().code != ec::forbidden)
     co_return fail(found.error());
-  has_nvidia_runtime_ = found.has_value();
+  bool exists = found.has_value();
+  if (!found && found.error().code == ec::forbidden) {
+    // The role `edit` cannot read the class. But admission forbids a pod whose class is missing, before
+    // validation finds fault with it.
+    const auto tried = co_await server_.call("POST", server_.path_of("pods?dryRun=All"), runtime_probe);
+    exists = tried || tried.error().code == ec::invalid;
+    if (!exists && tried.error().code != ec::forbidden && tried.error().code != ec::not_found)
+      co_return fail(ec::unavailable, tried.error().message, tried.error().hint);
+  }
+  has_nvidia_runtime_ = exists;
   runtime_known_until_ = std::chrono::steady_clock::now() + runtime_memory;
   co_return result<void>{};
 }

@@ -50,21 +50,12 @@ def test_with_a_kubeconfig_it_is_the_default_and_checks_out(on_kubernetes):
 
 def test_a_pod_that_cannot_be_scheduled_fails_with_the_schedulers_words(on_kubernetes, kube_lab):
     aloft = on_kubernetes
-    done = launch(
-        aloft,
-        "--gpus",
-        "H100:8",
-        "--num-nodes",
-        2,
-        "--config",
-        "kubernetes.provision_timeout=2",
-        "true",
-        code=1,
-    )
+    aloft.run("launch", "-y", "-c", "hog", "--gpus", "H100:8")
+    done = launch(aloft, "--gpus", "H100", "--config", "kubernetes.provision_timeout=2", "true", code=1)
     error = done.stderr.split("error:")[1]
-    assert "Insufficient nvidia.com/gpu" in error and "could hold only 1" in error
-    assert kube_lab.pods(aloft) == []
-    assert "Insufficient" in aloft.json("requests")[0]["reason"]
+    assert "Insufficient nvidia.com/gpu" in error and "no room for the head node within 2 s" in error
+    assert len(kube_lab.pods(aloft)) == 1
+    assert any("Insufficient" in (request["reason"] or "") for request in aloft.json("requests"))
 
 
 def test_a_waiting_pod_says_why_and_starts_when_there_is_room(on_kubernetes, kube_lab):

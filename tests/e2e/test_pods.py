@@ -115,6 +115,11 @@ def priority_class(name, value):
     return {**kind, "metadata": {"name": name}, "value": value}
 
 
+def runtime_class(name, **fields):
+    kind = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass"}
+    return {**kind, "metadata": {"name": name}, "handler": "runc", **fields}
+
+
 def pod_spec(**spec):
     return "--config", f"kubernetes.pod_config={json.dumps({'spec': spec})}"
 
@@ -141,14 +146,7 @@ def test_each_kind_of_pod_passes_strict_validation_and_lands_on_its_node(stage):
         (("A100:4", *fast), node("efa", aws, eight | {"vpc.amazonaws.com/efa": "4"})),
         (("L40", *fast), node("ib", coreweave, eight | {"rdma/ib": "64"})),
     ]
-    stage.create(
-        {
-            "apiVersion": "node.k8s.io/v1",
-            "kind": "RuntimeClass",
-            "metadata": {"name": "nvidia"},
-            "handler": "runc",
-        }
-    )
+    stage.create(runtime_class("nvidia"))
     l4s = [
         node("l4-a", {model: "l4"}, {GPU: "1"}),
         node("l4-b", {"nvidia.com/gpu.product": "NVIDIA-L4"}, {GPU: "1"}),
@@ -177,6 +175,8 @@ def test_a_launch_that_cannot_fit_says_what_is_missing_and_makes_nothing(stage):
     stage.start()
     stage.launch("--gpus", "H100:6", name="hog")
     assert "no node has A100 GPUs; the cluster has H100" in stage.refusal("--gpus", "A100")
+    endless = ("--config", "kubernetes.provision_timeout=-1")
+    assert "set kubernetes.autoscaler" in stage.refusal("--gpus", "A100", *endless)
     assert "the most that one offers is 8" in stage.refusal("--gpus", "H100:16")
     assert "could hold only 1" in stage.refusal("--gpus", "H100:8", "--num-nodes", 2)
     assert "too few H100 GPUs are free" in stage.refusal("--gpus", "H100:4")
@@ -200,14 +200,20 @@ def test_a_launch_that_cannot_fit_says_what_is_missing_and_makes_nothing(stage):
 def test_a_toleration_that_admission_adds_is_not_overlooked(stage):
     stage.undo.callback(stage.kubectl, "taint", "node", "gpu-node", "team-")
     stage.kubectl("taint", "node", "gpu-node", "team=x:NoSchedule")
-    kind = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "runc"}
-    stage.create(
-        {**kind, "metadata": {"name": "team"}, "scheduling": {"tolerations": [{"key": "team", "value": "x"}]}}
-    )
+    stage.create(runtime_class("team", scheduling={"tolerations": [{"key": "team", "value": "x"}]}))
     stage.start()
     assert "gpu-node (tainted team=x:NoSchedule)" in stage.refusal()
     stage.launch("--async", *pod_spec(runtimeClassName="team"))
     wait_until(lambda: stage.pods(1)[0]["spec"].get("nodeName") == "gpu-node")
+
+
+def test_the_runtime_class_is_found_without_the_right_to_read_it(stage):
+    stage.create(runtime_class("nvidia"))
+    stage.lab.connect(stage.aloft)
+    stage.aloft.environment["KUBECONFIG"] = str(stage.lab.lab / "kubeconfig-restricted")
+    stage.aloft.start()
+    stage.launch("--async", "--gpus", "H100")
+    assert stage.pods(1)[0]["spec"].get("runtimeClassName") == "nvidia"
 
 
 def test_gpus_that_a_departing_pod_holds_are_waited_for(stage):

@@ -240,7 +240,7 @@ TEST_CASE_METHOD(site, "with no such node yet, the autoscaler says which fast ne
 TEST_CASE_METHOD(site, "a pod that no node could take is told what is missing") {
   CHECK(lack() == "no node has H100 GPUs, or any other accelerator");
   add("unnamed", {});
-  CHECK_THAT(verdict().why.hint, Contains("feature discovery"));
+  CHECK_THAT(verdict().why.hint, Contains("feature discovery") && Contains("kubernetes.autoscaler"));
   add("a", h100);
   add("b", h100, {{nvidia_resource, 4}});
   ask_for("H100", 16);
@@ -276,8 +276,26 @@ TEST_CASE_METHOD(site, "nodes are unavailable only as far as the pod does not to
   count = 17;
   ask_for("H100", 1);
   CHECK_THAT(lack(), Contains("could hold only 8; unavailable: cordoned"));
+  CHECK(verdict().room == room::unavailable);
   details.pod_configs = {{R"({"spec": {"tolerations": [{"operator": "Exists"}]}})"}};
   CHECK(lack() == "");
+}
+
+TEST_CASE_METHOD(site, "a node whose device plugin is down is unavailable, not too small") {
+  add("a", h100, {{nvidia_resource, 0}});
+  CHECK(lack() ==
+        "no node with H100 GPUs is available: a (no nvidia.com/gpu is allocatable; check its device plugin)");
+  CHECK(verdict().room == room::unavailable);
+  wanted.cpus = 65;
+  CHECK(verdict().room == room::none);
+}
+
+TEST_CASE_METHOD(site, "an autoscaler is not asked for a whole card in place of a slice") {
+  details.autoscaler = autoscaler_kind::generic;
+  add("slices", {{product, "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb"}});
+  ask_for("A100-MIG-1g.5gb");
+  CHECK(admitted() == texts{"slices"});
+  CHECK_THAT(terms().dump(), !Contains(skypilot));
 }
 
 TEST_CASE_METHOD(site, "GPUs that are held are not free, unless their holder is leaving") {

@@ -20,12 +20,13 @@ constexpr auto holder =
     R"({"metadata":{"name":"p","uid":"u"},"status":{"phase":"Running"},"spec":{"nodeName":"n",)"
     R"("containers":[{"resources":{"requests":{"nvidia.com/gpu":"8"}}}]}})";
 
-std::string node_with_gpus() {
+std::string node_with_gpus(bool is_cordoned = false) {
   auto node = R"({"metadata":{"name":"n"},"status":{"conditions":[{"type":"Ready","status":"True"}],
                   "allocatable":{"cpu":"8","memory":"8G","nvidia.com/gpu":"8"}}})"_json;
   const auto plain = json::parse(build_pods({.node_names = {"n"}}, "me", {}).value().pods.at(0));
   node["metadata"]["labels"] = plain["spec"]["nodeSelector"];
   node["metadata"]["labels"]["skypilot.co/accelerator"] = "h100";
+  node["spec"]["unschedulable"] = is_cordoned;
   return node.dump();
 }
 
@@ -116,8 +117,18 @@ TEST_CASE_METHOD(lagging_cluster, "a launch is not refused for a node that the i
 }
 
 TEST_CASE_METHOD(lagging_cluster, "a repeated create is not refused for the room that its own pod holds") {
+  json own;
+  own["metadata"]["labels"][token_label] = request.token.text;
+  set(own_pods, own.dump());
+  request.num_nodes = 2;
+  CHECK(refusal() == "");
+}
+
+TEST_CASE_METHOD(lagging_cluster, "a pod of an earlier attempt may yield its room, but no other model") {
   set(own_pods, holder);
   CHECK(refusal() == "");
+  request.offer.accelerator = "A100";
+  CHECK_THAT(refusal(), Contains("no node has A100 GPUs"));
 }
 
 TEST_CASE_METHOD(lagging_cluster, "what may not be listed is left to the scheduler") {
@@ -133,13 +144,46 @@ TEST_CASE_METHOD(lagging_cluster, "a launch that fits asks the server nothing on
   CHECK(calls() == before);
 }
 
-TEST_CASE_METHOD(lagging_cluster, "a user who chose to wait is not refused, and is told what was missing") {
-  request.offer.accelerator = "A100";
+TEST_CASE_METHOD(lagging_cluster, "a set timeout waits for what is busy or unavailable, and says for what") {
+  const auto [is_cordoned, lack] =
+      GENERATE(table<bool, std::string>({{false, "too few H100 GPUs are free"}, {true, "n (cordoned)"}}));
+  set(nodes, node_with_gpus(is_cordoned));
   request.offer.patience_is_firm = true;
   request.offer.patience = 600s;
-  CHECK(metadata()["annotations"][lack_annotation] == "no node has A100 GPUs; the cluster has H100");
+  CHECK_THAT(metadata()["annotations"][lack_annotation].get<std::string>(), Contains(lack));
   request.offer.patience = 0s;
-  CHECK_THAT(refusal(), Contains("no node has A100 GPUs"));
+  CHECK_THAT(refusal(), Contains(lack));
+}
+
+TEST_CASE_METHOD(lagging_cluster, "only an autoscaler or a queue makes a launch wait for what no node has") {
+  set(nodes, node_with_gpus(GENERATE(false, true)));
+  auto& wanted = request.offer;
+  wanted.patience_is_firm = true;
+  wanted.patience.reset();
+  SECTION("a model") {
+    wanted.accelerator = "A100";
+  }
+  SECTION("GPUs") {
+    wanted.accelerator_count = 9;
+  }
+  SECTION("CPUs") {
+    wanted.cpus = 9;
+  }
+  SECTION("memory") {
+    wanted.memory_gib = 9;
+  }
+  SECTION("nodes") {
+    wanted.accelerator_count = 8;
+    request.node_names = {"a", "b"};
+    request.num_nodes = 2;
+  }
+  const auto refused = specify();
+  REQUIRE(!refused);
+  CHECK_THAT(refused.error().hint, Contains("set kubernetes.autoscaler"));
+  wanted.details = write_details({.autoscaler = autoscaler_kind::generic});
+  CHECK(refusal() == "");
+  wanted.details = write_details({.queue = "q"});
+  CHECK(refusal() == "");
 }
 
 TEST_CASE_METHOD(lagging_cluster, "a replacement joins its peers' group only while one of them lives") {

@@ -164,7 +164,7 @@ private:
   void serve(peer& client, const seen_request& request) {
     // These come in no fixed order, and a namespace's editor may do without them.
     for (const auto* aside :
-         {"GET /api/v1/nodes", "/runtimeclasses", "events?fieldSelector=involvedObject.kind"})
+         {"GET /api/v1/nodes", "/runtimeclasses", "dryRun=All", "events?fieldSelector=involvedObject.kind"})
       if (request.line.contains(aside))
         return client.reply(403, status_json("Forbidden", "not for you"));
     std::unique_lock lock{mutex_};
