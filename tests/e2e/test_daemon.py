@@ -292,12 +292,12 @@ def test_overrides_come_before_substitution_and_notices_are_shown(local):
     task = aloft.task(
         envs={"DIR": "file", "B": "file", "C": "file"},
         workdir="${DIR}",
-        resources={"ports": 80},
+        resources={"disk_tier": "high"},
         run="echo $(cat name) $B $C",
     )
     done = local.launch("--env-file", "vars.env", "--env", "DIR=flag", task)
     assert done.stdout == "from the flag env-file file\n"
-    assert "ports" in done.stderr
+    assert "disk_tier" in done.stderr
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
