@@ -21,7 +21,7 @@ public:
   virtual void create(create_request request, callback<create_outcome> answer) = 0;
   virtual void list(account where, callback<result<std::vector<instance>>> answer) = 0;
   virtual void terminate(node_ref node, callback<result<deletion>> answer) = 0;
-  virtual void release(account where, cluster_id cluster, callback<result<deletion>> answer) = 0;
+  virtual void release(account where, release_request request, callback<result<deletion>> answer) = 0;
   virtual void watch(account where, callback<std::vector<instance>, std::optional<timestamp>> report,
                      callback<result<void>> ended) = 0;
   virtual void stop_watching(account where) = 0;

@@ -51,7 +51,7 @@ struct provider_shell {
 
   lane<create_request> creates;
   lane<std::string> terminates;
-  lane<cluster_id> releases;
+  lane<release_request> releases;
 
   bool can_watch = true;
   retried_call watch;
@@ -78,7 +78,9 @@ struct provider_shell {
                    [&](effects::terminate& terminate) {
                      terminates.waiting.emplace_back(call.sender, terminate.node);
                    },
-                   [&](effects::release&) { releases.waiting.emplace_back(call.sender, call.cluster); },
+                   [&](effects::release& release) {
+                     releases.waiting.emplace_back(call.sender, std::move(release.request));
+                   },
                },
                call.what.call);
   }
@@ -146,8 +148,8 @@ struct provider_shell {
         caf::anon_send(me, messages::call_ended{messages::call_ended::terminate});
       });
     });
-    releases.pump([&](const cluster_actor& cluster, const cluster_id& id) {
-      world->providers.release(where, id, [me, cluster, there = where](result<deletion> outcome) {
+    releases.pump([&](const cluster_actor& cluster, const release_request& request) {
+      world->providers.release(where, request, [me, cluster, there = where](result<deletion> outcome) {
         tell(cluster, events::released{there, std::move(outcome)});
         caf::anon_send(me, messages::call_ended{messages::call_ended::release});
       });

@@ -68,8 +68,9 @@ void provider_pool::terminate(node_ref node, actors::callback<result<deletion>> 
   start(context_.loop, std::move(answer), [this, node] { return of(node.account).terminate(node.name); });
 }
 
-void provider_pool::release(account where, cluster_id cluster, actors::callback<result<deletion>> answer) {
-  start(context_.loop, std::move(answer), [this, where, cluster] { return of(where).release(cluster); });
+void provider_pool::release(account where, release_request request,
+                            actors::callback<result<deletion>> answer) {
+  start(context_.loop, std::move(answer), [this, where, request] { return of(where).release(request); });
 }
 
 void provider_pool::watch(account where,

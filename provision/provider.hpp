@@ -64,7 +64,7 @@ public:
 
   /// Deletes what `create` made for the cluster beside its nodes, once those are gone. Complete only when
   /// the provider says that none of it exists.
-  virtual awaitable<result<deletion>> release(cluster_id /*cluster*/) { co_return deletion::complete; }
+  virtual awaitable<result<deletion>> release(release_request /*request*/) { co_return deletion::complete; }
 
   /// Where each of the open ports is reached. By default, at the head node's own address.
   virtual awaitable<result<std::vector<api::endpoint>>> endpoints(endpoint_query query) {

@@ -90,8 +90,9 @@ struct terminate {
   std::string node;
 };
 
-/// Deletes all that the cluster has there but its nodes.
-struct release {};
+struct release {
+  release_request request;
+};
 
 struct to_provider {
   aloft::account account;

@@ -19,6 +19,16 @@ bool has_left_for_good(const cluster& state, const account& where) {
          std::ranges::find(record.retiring, where, &node_record::account) == record.retiring.end();
 }
 
+release_request request_for(const cluster_record& record, const account& where) {
+  release_request request{record.id};
+  if (where != record.offer().account)
+    return request;
+  if (!record.open_ports.empty())
+    request.opened_ports_on = record.offer();
+  request.made_volumes = record.first_up_at && std::ranges::any_of(record.volumes, &volume_use::is_ephemeral);
+  return request;
+}
+
 } // namespace
 
 void intend_foothold(cluster& state) {
@@ -37,7 +47,8 @@ void doubt_foothold(cluster_record& record, timestamp now) {
 void release_footholds(cluster& state, agenda& owed) {
   for (const auto& held : state.record.footholds)
     if (has_left_for_good(state, held.account) && owed.begin(state.progress.footholds[held.account].release))
-      owed.effects.emplace_back(effects::to_provider{held.account, effects::release{}});
+      owed.effects.emplace_back(
+          effects::to_provider{held.account, effects::release{request_for(state.record, held.account)}});
 }
 
 void on_released(cluster& state, const events::released& news, timestamp now) {

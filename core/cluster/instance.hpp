@@ -136,6 +136,14 @@ struct create_outcome {
   std::optional<failure> error;
 };
 
+/// Asks for the deletion of all that a cluster has in an account beside its nodes.
+struct release_request {
+  aloft::cluster_id cluster_id;
+  /// What is known to have been made there, and so must not be given up for lack of a right to look for it.
+  std::optional<aloft::offer> opened_ports_on;
+  bool made_volumes = false;
+};
+
 enum class deletion : bool { under_way, complete };
 
 } // namespace aloft

@@ -124,8 +124,8 @@ public:
     co_return left ? deletion::under_way : deletion::complete;
   }
 
-  awaitable<result<deletion>> release(cluster_id cluster) override {
-    return shared_.release(std::move(cluster));
+  awaitable<result<deletion>> release(release_request request) override {
+    return shared_.release(std::move(request));
   }
 
   awaitable<result<std::vector<aloft::api::endpoint>>> endpoints(endpoint_query query) override {

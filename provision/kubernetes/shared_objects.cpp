@@ -169,6 +169,13 @@ awaitable<endpoint_list> ingress_endpoints(api& server, const endpoint_query& qu
   co_return all;
 }
 
+/// For the kinds that cost money.
+bool is_known_to_exist(object_kind kind, const release_request& request) {
+  if (kind.plural == services.plural)
+    return request.opened_ports_on && port_mode_of(*request.opened_ports_on) != port_mode::podip;
+  return kind.plural == volume_claims.plural && request.made_volumes;
+}
+
 } // namespace
 
 awaitable<result<void>> shared_objects::prepare(const create_request& request) {
@@ -191,12 +198,12 @@ awaitable<result<void>> shared_objects::prepare(const create_request& request) {
   co_return opened;
 }
 
-awaitable<result<deletion>> shared_objects::release(cluster_id cluster) {
+awaitable<result<deletion>> shared_objects::release(release_request request) {
   auto progress = deletion::complete;
   std::vector<std::string> lingering_claims;
   for (const auto kind : all_kinds) {
-    const auto listed = co_await list_own(server_, kind, owner_, cluster);
-    if (!listed && is_missing_right(listed.error()))
+    const auto listed = co_await list_own(server_, kind, owner_, request.cluster_id);
+    if (!listed && is_missing_right(listed.error()) && !is_known_to_exist(kind, request))
       continue;
     ALOFT_CO_TRY(listed);
     for (const auto& [metadata] : *listed) {

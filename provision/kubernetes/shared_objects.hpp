@@ -14,7 +14,7 @@ public:
   awaitable<result<void>> prepare(const create_request& request);
 
   /// Deletes them, and the cluster's ephemeral claims.
-  awaitable<result<deletion>> release(cluster_id cluster);
+  awaitable<result<deletion>> release(release_request request);
 
   awaitable<result<std::vector<aloft::api::endpoint>>> endpoints(endpoint_query query);
 

@@ -187,3 +187,31 @@ def test_a_registrys_password_is_in_one_secret_and_nowhere_else(on_kubernetes, k
     assert not any(b"marker-" in text for text in [*stored, aloft.log.read_bytes(), json.dumps(pod).encode()])
     aloft.run("down", "-y", "web")
     assert shared(kube_lab, aloft) == {}
+
+
+def test_a_balancer_is_not_forgotten_when_the_right_to_it_is_lost(idle, kube_lab):
+    aloft, kubectl = idle, kube_lab.kubectl
+    kubectl("create", "namespace", "demoted")
+    scope = ("-n", "demoted")
+
+    def grant(resources):
+        kubectl("create", "role", *scope, resources, "--verb=*", f"--resource={resources},{resources}/exec")
+        kubectl("create", "rolebinding", *scope, resources, f"--role={resources}", "--user=ada")
+
+    try:
+        grant("pods")
+        grant("services")
+        kube_lab.connect(aloft, namespace="demoted")
+        settings = json.loads(kubectl("config", "view", "--flatten", "-o", "json"))
+        settings["users"][0]["user"]["as"] = "ada"
+        aloft.environment["KUBECONFIG"] = str(aloft.write("kubeconfig", json.dumps(settings)))
+        aloft.start()
+        launch(aloft, "--ports", 80, "true")
+        kubectl("delete", "rolebinding,role", *scope, "services")
+        request = aloft.json("down", "-y", "--async", "web")["request"]
+        wait_until(lambda: "services is forbidden" in aloft.cluster("web")["reason"], "the refusal")
+        grant("services")
+        aloft.run("wait", request)
+        assert shared(kube_lab, aloft, *scope) == {}
+    finally:
+        kubectl("delete", "namespace", "demoted", "--wait=false")

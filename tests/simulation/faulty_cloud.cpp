@@ -161,7 +161,9 @@ void faulty_cloud::terminate(node_ref node, actors::callback<result<deletion>> a
   });
 }
 
-void faulty_cloud::release(account where, cluster_id cluster, actors::callback<result<deletion>> answer) {
+void faulty_cloud::release(account where, release_request request,
+                           actors::callback<result<deletion>> answer) {
+  const auto& cluster = request.cluster_id;
   call<result<deletion>>(answer, [this, where, cluster](auto reply) {
     if (down.contains(where.name) || faults())
       return reply(fail(ec::unavailable, "the connection was refused"));

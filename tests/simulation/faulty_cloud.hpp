@@ -88,7 +88,7 @@ public:
   void create(create_request request, actors::callback<create_outcome> answer) override;
   void list(account where, actors::callback<result<std::vector<instance>>> answer) override;
   void terminate(node_ref node, actors::callback<result<deletion>> answer) override;
-  void release(account where, cluster_id cluster, actors::callback<result<deletion>> answer) override;
+  void release(account where, release_request request, actors::callback<result<deletion>> answer) override;
   void watch(account where, actors::callback<std::vector<instance>, std::optional<timestamp>> report,
              actors::callback<result<void>> ended) override;
   void stop_watching(account where) override;

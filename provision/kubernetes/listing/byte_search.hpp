@@ -28,7 +28,7 @@ inline size_t first_match(sixteen_bytes matches) {
   const auto bits = first != 0 ? first : second;
   const int before =
       std::endian::native == std::endian::little ? std::countr_zero(bits) : std::countl_zero(bits);
-  return static_cast<size_t>(before / 8 + (first != 0 ? 0 : 8));
+  return static_cast<size_t>(before) / 8 + (first != 0 ? 0 : 8);
 }
 
 } // namespace aloft::kubernetes
