@@ -217,7 +217,7 @@ struct provider_shell {
     if (!outcome) {
       list_by = now + backoff(listing.failures, quick_poll, 30s);
       for (const auto& [id, cluster] : subscribers)
-        tell(cluster, events::provider_silent{outcome.error()}, token);
+        tell(cluster, events::provider_silent{where, outcome.error()}, token);
       return;
     }
     if (!watch_is_live) {

@@ -23,6 +23,7 @@ struct observed {
 };
 
 struct provider_silent {
+  aloft::account account;
   failure why;
 };
 

@@ -55,19 +55,22 @@ bool agenda::begin(retried_call& call) {
 void apply(cluster& state, const event& happened, timestamp now) {
   if (state.record.phase == cluster_phase::gone)
     return;
-  std::visit(
-      overloaded{
-          [&](const events::created& news) { on_created(state, news, now); },
-          [&](const events::observed& news) { on_observed(state, news, now); },
-          [&](const events::provider_silent& news) { state.progress.provider_error = news.why.message; },
-          [&](const events::terminated& news) { on_terminated(state, news, now); },
-          [&](const events::released& news) { on_released(state, news, now); },
-          [&](const events::attached& news) { on_attached(state, news, now); },
-          [&](const events::step_started& news) { on_step_started(state, news, now); },
-          [&](const events::step_returned& news) { on_step_returned(state, news, now); },
-          [&](const events::step_cancelled& news) { on_step_cancelled(state, news, now); },
-      },
-      happened);
+  std::visit(overloaded{
+                 [&](const events::created& news) { on_created(state, news, now); },
+                 [&](const events::observed& news) { on_observed(state, news, now); },
+                 [&](const events::provider_silent& news) {
+                   // A cluster still hears from the places that its launch has left behind.
+                   if (news.account == state.record.offer().account)
+                     state.progress.provider_error = news.why.message;
+                 },
+                 [&](const events::terminated& news) { on_terminated(state, news, now); },
+                 [&](const events::released& news) { on_released(state, news, now); },
+                 [&](const events::attached& news) { on_attached(state, news, now); },
+                 [&](const events::step_started& news) { on_step_started(state, news, now); },
+                 [&](const events::step_returned& news) { on_step_returned(state, news, now); },
+                 [&](const events::step_cancelled& news) { on_step_cancelled(state, news, now); },
+             },
+             happened);
 }
 
 agenda advance(cluster& state, timestamp now, const cluster_policy& policy) {

@@ -102,7 +102,8 @@ void observe(cluster& state, const account& where, const instance& seen, timesta
 }
 
 void on_observed(cluster& state, const events::observed& news, timestamp now) {
-  state.progress.provider_error.clear();
+  if (news.account == state.record.offer().account)
+    state.progress.provider_error.clear();
   // What a listing says is gone only explains an absence: it may have been learnt after the listing was made.
   for (const auto& seen : news.instances)
     if (!news.listed_at || seen.state != instance_state::gone)

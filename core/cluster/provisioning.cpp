@@ -80,6 +80,7 @@ void fail_attempt(cluster& state, const failure& why, timestamp now) {
         [&](const offer& other) { return !rules_out(why, record.offer(), other); });
     if (next != record.offers.end()) {
       record.chosen = static_cast<size_t>(next - record.offers.begin());
+      state.progress.provider_error.clear();
       return begin_attempt(state, now);
     }
   }

@@ -30,6 +30,10 @@ pod_planner::pod_planner(api& server, live_index& index, std::string owner)
 awaitable<result<pod_specs>> pod_planner::specify(const create_request& request) {
   ALOFT_CO_LET(details, read_details(request.offer.details));
   const bool is_accelerated = !request.offer.accelerator.empty();
+  // First, because the index knows a dead server, which any other call would wait out on every try.
+  if (const auto nodes = co_await index_.current(live_index::need::nodes);
+      !nodes && nodes.error().code != ec::forbidden)
+    co_return fail(nodes.error());
   pod_plan plan;
   if (is_accelerated && std::chrono::steady_clock::now() >= runtime_known_until_)
     ALOFT_CO_TRY(co_await looking_for_runtime_.run(look_for_runtime()));

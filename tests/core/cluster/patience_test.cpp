@@ -93,6 +93,24 @@ TEST_CASE("a node that has found room may start as slowly as it likes, though no
   CHECK(launch.stays_for(2h));
 }
 
+TEST_CASE("the silence of a place that a launch has left is no longer its trouble") {
+  waiting_launch launch;
+  const auto& trouble = launch.state.progress.provider_error;
+  const auto silence = [&](const account& where) {
+    apply(launch.state, events::provider_silent{where, {ec::unavailable, where.name}}, launch.now);
+  };
+  const auto first = launch.state.record.offer().account;
+  launch.hear(placing::no_room);
+  silence(first);
+  CHECK(trouble == "first");
+  CHECK(!launch.stays_for(10s));
+  silence(first);
+  CHECK(trouble == "");
+  silence(launch.state.record.offer().account);
+  apply(launch.state, events::observed{first, {}}, launch.now);
+  CHECK(trouble == "second");
+}
+
 TEST_CASE("a listing's word on why a node is gone counts only if the node was there before it began") {
   waiting_launch launch;
   launch.hear(placing::placed);

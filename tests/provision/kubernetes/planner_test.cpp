@@ -48,6 +48,16 @@ public:
     listings_[path] = std::move(items);
   }
 
+  void die() {
+    const std::lock_guard lock{mutex_};
+    is_dead_ = true;
+  }
+
+  std::set<std::string> asked_while_dead() {
+    const std::lock_guard lock{mutex_};
+    return asked_while_dead_;
+  }
+
   size_t calls() {
     const std::lock_guard lock{mutex_};
     return calls_;
@@ -79,6 +89,10 @@ private:
     }
     const std::lock_guard lock{mutex_};
     ++calls_;
+    if (is_dead_) {
+      asked_while_dead_.insert(seen.line.substr(0, seen.line.find('?')));
+      return client.reply(502, "gone");
+    }
     if (seen.line.starts_with("POST") && seen.line.ends_with("dryRun=All"))
       return client.reply(201, seen.body);
     if (const auto& items = listings_[std::string{split(split(seen.line, ' ').at(1), '?').at(0)}])
@@ -90,6 +104,8 @@ private:
   testing::temporary_directory root_;
   std::mutex mutex_;
   size_t calls_ = 0;
+  bool is_dead_ = false;
+  std::set<std::string> asked_while_dead_;
   std::map<std::string, std::optional<std::string>> listings_{
       {nodes, node_with_gpus()}, {all_pods, holder}, {own_pods, ""}, {classes, R"({"value":1000})"}};
   testing::loopback_server server_{[this](peer& client, const seen_request& seen) { serve(client, seen); }};
@@ -134,6 +150,12 @@ TEST_CASE_METHOD(lagging_cluster, "a pod of an earlier attempt may yield its roo
 TEST_CASE_METHOD(lagging_cluster, "what may not be listed is left to the scheduler") {
   set(GENERATE(nodes, all_pods, classes), std::nullopt);
   CHECK(refusal() == "");
+}
+
+TEST_CASE_METHOD(lagging_cluster, "only the index waits for a server that is dead") {
+  die();
+  CHECK_THAT(refusal(), Contains("502"));
+  CHECK(asked_while_dead() == std::set<std::string>{"GET /api/v1/nodes"});
 }
 
 TEST_CASE_METHOD(lagging_cluster, "a launch that fits asks the server nothing once the index is warm") {
