@@ -139,9 +139,11 @@ TEST_CASE("faults and crashes lose nothing and leak nothing") {
     sim.run_for(10min);
     REQUIRE(sim.cloud.machines.empty());
     REQUIRE(sim.records.live_clusters()->empty());
-    for (const auto* name : volume_names)
+    // An import goes before the volume whose storage it has.
+    for (const auto* name : {"alias", "solo", "shared"}) {
       sim.delete_volume(name);
-    sim.run_for(10min);
+      sim.run_for(10min);
+    }
     REQUIRE(sim.records.volumes()->empty());
     REQUIRE(sim.broken_promises() == none);
   }
