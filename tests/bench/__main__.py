@@ -8,9 +8,12 @@ from bench import gpu_index, on_kubernetes, on_local
 from bench import parser as listing_parser
 from bench.measure import Figure
 
-ON_LOCAL = {"idle": on_local.idle, "local-1000": on_local.many_launches}
-ON_LOCAL["gpu-index"] = gpu_index.on_a_large_cluster
-ON_LOCAL["parser"] = listing_parser.from_a_file
+STANDALONE = {
+    "idle": on_local.idle,
+    "local-1000": on_local.many_launches,
+    "gpu-index": gpu_index.on_a_large_cluster,
+    "parser": listing_parser.from_a_file,
+}
 ON_KUBERNETES = {
     "launch": on_kubernetes.one_launch,
     "exec": on_kubernetes.one_exec,
@@ -20,8 +23,8 @@ ON_KUBERNETES = {
 
 def measure(names: list[str]) -> Iterator[Figure]:
     for name in names:
-        if name in ON_LOCAL:
-            yield from ON_LOCAL[name]()
+        if name in STANDALONE:
+            yield from STANDALONE[name]()
     if wanted := [name for name in names if name in ON_KUBERNETES]:
         with labs.kubernetes() as cluster:
             for name in wanted:
@@ -29,7 +32,7 @@ def measure(names: list[str]) -> Iterator[Figure]:
 
 
 def main() -> int:
-    known = [*ON_LOCAL, *ON_KUBERNETES]
+    known = [*STANDALONE, *ON_KUBERNETES]
     parser = argparse.ArgumentParser("scripts/bench", description="Fails if a figure misses its target.")
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)}; by default all")
     names = parser.parse_args().names or known

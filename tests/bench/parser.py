@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -28,6 +29,8 @@ def write_listing(path: Path, sample: str, pods: int) -> None:
                 text = re.sub(r'"nodeName":"[^"]*"', '"nodeName":""', text)
             listing.write(("," if copy else "") + text)
         listing.write("]}")
+    # Or the kernel would write it out while it is timed.
+    os.sync()
 
 
 def read(aloft: Aloft, path: Path, truth: Counts) -> tuple[float, float]:
