@@ -80,7 +80,8 @@ outcome ssh(const arguments& given) {
   channel::relay link{line.socket.get(), line.socket.get(), line.received};
   link.send(order);
   link.read_from(channel::input, STDIN_FILENO);
-  link.write_to(channel::output, STDOUT_FILENO, close_standard_output);
+  // ssh kills its ProxyCommand when that closes its output, which would lose the reason.
+  link.write_to(channel::output, STDOUT_FILENO, given.has("stdio") ? nullptr : close_standard_output);
   link.write_to(channel::errors, STDERR_FILENO);
   const auto* shell = std::get_if<channel::open_shell>(&order);
   const auto code = shell != nullptr && shell->terminal ? converse_on_terminal(link) : converse(link);
