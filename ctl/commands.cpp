@@ -17,7 +17,7 @@ constexpr option task_flags[] = {
     {"workdir", 0, "DIR", "Copied to ~/sky_workdir, where the job runs"},
     {"git-url", 0, "URL", "A git repository to use as the workdir"},
     {"git-ref", 0, "REF", "Its branch, tag or commit"},
-    {"infra", 0, "PLACE", "Where to run: local, k8s or k8s/CONTEXT"},
+    {"infra", 0, "PLACE", "local, k8s[/CONTEXT], or for --dryrun CLOUD[/REGION[/ZONE]]"},
     {"cloud", 0, "CLOUD", "The first part of --infra"},
     {"region", 0, "REGION", "The second part of --infra"},
     {"zone", 0, "ZONE", "The third part of --infra"},
@@ -47,6 +47,8 @@ constexpr option launch_options[] = {
     yes,
     async,
     {"dryrun", 0, "", "Show where it could run, and create nothing"},
+    {"all-clouds", 0, "", "With --dryrun, price every cloud; it needs no credentials"},
+    {"optimize", 0, "GOAL", "What to minimise: cost (the default) or time"},
     {"no-setup", 0, "", "Skip the task's setup"},
     {"fast", 0, "", "Skip setup and mounts if the cluster is up"},
     {"retry-until-up", 'r', "", "Keep trying while there is no capacity"},
@@ -56,7 +58,6 @@ constexpr option launch_options[] = {
     {"wait-for", 0, "WHAT", "What autostop takes for activity: jobs_and_ssh, jobs or none"},
     output,
     lacks_workspace,
-    {"all-clouds"},
     {"clone-disk-from", 0, "CLUSTER"},
     {"docker"},
 };
@@ -144,7 +145,7 @@ constexpr command commands[] = {
      launch_options, true,
      "launch -y -c dev --infra local 'echo hello'\n"
      "launch -c train --infra k8s --gpus H100:2 --num-nodes 2 train.yaml\n"
-     "launch --dryrun --gpus L4 train.yaml"},
+     "launch --dryrun --all-clouds --gpus L4 train.yaml"},
     {"exec", "CLUSTER (TASK.yaml | COMMAND...)", 1, many, exec, "Run one more job on a cluster that is up",
      "Copies the workdir and queues run; skips setup and mounts. The job holds only the GPUs that it asks "
      "for.",

@@ -5,11 +5,14 @@
 #include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
 #include "core/cluster/accelerators.hpp"
+#include "core/config/clouds.hpp"
+#include "core/yaml/shape.hpp"
 #include "ctl/client.hpp"
 #include "ctl/commands.hpp"
 #include "ctl/console.hpp"
 #include "ctl/gpu_file.hpp"
 #include "ctl/gpu_tables.hpp"
+#include "ctl/price_tables.hpp"
 #include "provision/kubernetes/listing/pools.hpp"
 
 namespace aloft::ctl {
@@ -70,8 +73,33 @@ result<std::string> read_place(const arguments& given) {
   return *given.value("cloud") + (given.has("region") ? '/' + *given.value("region") : "");
 }
 
-result<api::gpu_report> ask_daemon(const std::string& place) {
-  ALOFT_LET(daemon, client::locate());
+/// What a place has: nodes to count, prices in a catalog, or either if it names no provider.
+struct place_kind {
+  bool has_nodes = true;
+  bool has_prices = true;
+};
+
+place_kind kind_of(const std::string& place) {
+  const auto provider = to_lower(split(place, '/').front());
+  if (provider.empty() || provider == "*")
+    return {.has_nodes = !place.contains('/')};
+  const bool is_cloud = yaml::has_word(ALOFT_MACHINE_CLOUDS, provider);
+  return {!is_cloud, is_cloud};
+}
+
+result<api::price_report> ask_for_prices(client& daemon, const std::string& place,
+                                         const std::optional<model_filter>& filter, bool all_regions) {
+  auto target = fmt::format("/v1/prices?all_regions={}", all_regions);
+  if (!place.empty())
+    target += "&infra=" + percent_encode(place);
+  if (filter)
+    target += "&accelerator=" + percent_encode(filter->name);
+  if (filter && filter->count)
+    target += fmt::format("&count={}", *filter->count);
+  return daemon.get<api::price_report>(target);
+}
+
+result<api::gpu_report> ask_for_nodes(client& daemon, const std::string& place) {
   return daemon.get<api::gpu_report>(place.empty() ? "/v1/gpus" : "/v1/gpus?infra=" + percent_encode(place));
 }
 
@@ -98,6 +126,45 @@ void apply(const model_filter& filter, std::vector<api::gpu_node>& nodes) {
   nodes = std::move(kept);
 }
 
+struct findings {
+  api::gpu_report counted;
+  /// Nothing if none were asked for.
+  std::optional<api::price_report> priced;
+};
+
+result<findings> look_up(const arguments& given, const std::string& place,
+                         const std::optional<model_filter>& filter) {
+  if (given.has("from")) {
+    ALOFT_LET(counted, read_gpu_file(*given.value("from")));
+    return findings{std::move(counted)};
+  }
+  ALOFT_LET(daemon, client::locate());
+  const auto kind = kind_of(place);
+  findings found;
+  if (kind.has_nodes) {
+    ALOFT_LET(counted, ask_for_nodes(daemon, place));
+    found.counted = std::move(counted);
+  }
+  if (kind.has_prices && (!kind.has_nodes || filter || given.has("all"))) {
+    ALOFT_LET(priced, ask_for_prices(daemon, place, filter, given.has("all-regions")));
+    found.priced = std::move(priced);
+  }
+  return found;
+}
+
+void print_tables(const std::vector<api::gpu_node>& nodes, const api::price_report& priced) {
+  if (!nodes.empty()) {
+    model_table(nodes).print();
+    print("\n");
+    node_table(nodes).print();
+  }
+  if (!priced.prices.empty()) {
+    print(nodes.empty() ? "" : "\n");
+    print_prices(priced.prices);
+  }
+  say_ages(priced.catalogs);
+}
+
 outcome gpus(const arguments& given) {
   const auto filter = read_filter(given.words);
   if (!filter)
@@ -108,39 +175,44 @@ outcome gpus(const arguments& given) {
   if (given.all("from").size() > 1)
     return usage_error("--from takes one file", "`kubectl get nodes,pods -A -o json` prints both in one");
 
-  ALOFT_LET(found, given.has("from") ? read_gpu_file(*given.value("from")) : ask_daemon(*place));
-  if (found.nodes.empty() && found.failures.empty() && !given.wants_json())
+  ALOFT_LET(all, look_up(given, *place, *filter));
+  auto& found = all.counted;
+  const bool is_priced = all.priced.has_value();
+  const auto priced = std::move(all.priced).value_or(api::price_report{});
+  if (found.nodes.empty() && found.failures.empty() && priced.catalogs.empty() && !given.wants_json())
     say("no node has accelerators, and no pod holds any");
   if (*filter)
     apply(**filter, found.nodes);
-  if (given.wants_json()) {
+  for (const auto& text : priced.notices)
+    notice(text);
+  if (!given.wants_json())
+    print_tables(found.nodes, priced);
+  else if (is_priced)
+    print(to_json(api::gpu_overview{found.nodes, found.failures, priced.prices, priced.catalogs}) + '\n');
+  else
     print(to_json(found) + '\n');
-  } else if (!found.nodes.empty()) {
-    model_table(found.nodes).print();
-    print("\n");
-    node_table(found.nodes).print();
-  }
   for (const auto& each : found.failures)
     report({ec::failed, fmt::format("{}: {}", each.context, each.message), each.hint.value_or("")});
   return found.failures.empty() ? done : failed;
 }
 
 constexpr option options[] = {
-    {"infra", 0, "PLACE", "Only there: k8s, or k8s/CONTEXT"},
+    {"infra", 0, "PLACE", "Only there: local, k8s[/CONTEXT] or CLOUD[/REGION]"},
     {"cloud", 0, "CLOUD", "The first part of --infra"},
     {"region", 0, "REGION", "The second part of --infra"},
     {"from", 0, "FILE", "Read a saved listing, and ask no daemon; - is standard input"},
-    {"all", 'a', "", "Changes nothing, as all models are shown"},
+    {"all", 'a', "", "Also show the clouds' prices of all models"},
+    {"all-regions", 0, "", "Show prices in every region, and not only in the cheapest"},
     flags::output,
-    {"all-regions"},
     {"config", 0, "FILE"},
 };
 
 constexpr command commands[] = {
-    {"gpus", "[MODEL[:COUNT]]", 0, 2, gpus, "Show the GPUs that there are, and how many are free",
-     "With a model, only the nodes that have it; with a count, those that have that many in all.\n"
+    {"gpus", "[MODEL[:COUNT]]", 0, 2, gpus, "Show which GPUs are free, and what they cost in the clouds",
+     "With a model, the nodes that have it, and its prices.\n"
+     "With a count, nodes that have at least that many, and machines that have just that many.\n"
      "--from reads what `kubectl get nodes,pods -A -o json` or `kubectl get pods -A -o json` prints.",
-     options, false, "gpus\ngpus H100:8 --infra k8s/prod\ngpus --from cluster.json.gz -o json"},
+     options, false, "gpus\ngpus H100\ngpus H100:8 --infra k8s/prod\ngpus --from cluster.json.gz -o json"},
     {"show-gpus", "[MODEL[:COUNT]]", 0, 2, gpus, "The same as gpus", "", options, false, "show-gpus H100"},
 };
 

@@ -8,8 +8,8 @@
 #include "ctl/commands.hpp"
 #include "ctl/console.hpp"
 #include "ctl/follow.hpp"
+#include "ctl/price_tables.hpp"
 #include "ctl/ssh_hosts.hpp"
-#include "ctl/table.hpp"
 #include "ctl/task_arguments.hpp"
 #include "ctl/task_files.hpp"
 #include "os/system.hpp"
@@ -108,27 +108,9 @@ outcome conclude(const arguments& given, client& daemon, std::vector<api::reques
   return code;
 }
 
-void print_plan(const api::plan& plan) {
-  const auto number = [](std::optional<double> value) { return value ? fmt::format("{:g}", *value) : ""; };
-  table rows{{{"INFRA"},
-              {"INSTANCE", table::column::if_filled},
-              {"NODES"},
-              {"CPUS"},
-              {"MEMORY (GiB)"},
-              {"GPUS"},
-              {"SPOT", table::column::if_filled},
-              {"USD/HOUR"},
-              {"CHOSEN"}}};
-  for (const auto& each : plan.candidates)
-    rows.add_row({each.infra, each.instance_type.value_or(""), std::to_string(plan.num_nodes),
-                  number(each.cpus), number(each.memory_gib), each.accelerators.value_or(""),
-                  each.spot ? "yes" : "", fmt::format("{:.2f}", each.price_usd_per_hour),
-                  &each == &plan.candidates.front() ? "yes" : ""});
-  rows.print();
-}
-
-result<api::plan> ask_for_plan(client& daemon, const api::submission& submission) {
-  ALOFT_LET(plan, daemon.post<api::plan>("/v1/plans", to_json(submission)));
+/// `query` says how far the daemon should look.
+result<api::plan> ask_for_plan(client& daemon, const api::submission& submission, std::string_view query) {
+  ALOFT_LET(plan, daemon.post<api::plan>(fmt::format("/v1/plans?{}", query), to_json(submission)));
   for (const auto& text : plan.notices)
     notice(text);
   return std::move(plan);
@@ -211,7 +193,9 @@ outcome run_task(const arguments& given, const std::vector<std::string>& entry_p
   ALOFT_LET(work, load_locally(given, entry_point, daemon, use, submission));
 
   if (given.has("dryrun")) {
-    ALOFT_LET(plan, ask_for_plan(daemon, submission));
+    ALOFT_LET(plan, ask_for_plan(daemon, submission,
+                                 given.has("all-clouds") ? "count_free=true&catalogs=all"
+                                                         : "count_free=true&catalogs=named"));
     given.wants_json() ? print(to_json(plan) + '\n') : print_plan(plan);
     return done;
   }
@@ -220,7 +204,7 @@ outcome run_task(const arguments& given, const std::vector<std::string>& entry_p
       std::holds_alternative<git_source>(work.workdir) || !local_sources(work, use).empty();
   // A plan before the upload refuses a bad task before gigabytes are sent.
   if (asks_first || has_files) {
-    ALOFT_LET(plan, ask_for_plan(daemon, submission));
+    ALOFT_LET(plan, ask_for_plan(daemon, submission, asks_first ? "count_free=true" : "count_free=false"));
     if (std::ranges::find(plan.candidates, "local", &api::candidate::infra) != plan.candidates.end())
       ALOFT_TRY(check_sources_are_spared(work, use));
     if (asks_first && !plan.reuses_cluster) {
@@ -249,12 +233,19 @@ outcome run_task(const arguments& given, const std::vector<std::string>& entry_p
 } // namespace
 
 outcome launch(const arguments& given) {
+  const auto goal = enumerator_named<objective>(to_lower(given.value("optimize").value_or("cost")));
+  if (!goal)
+    return usage_error("--optimize takes cost or time, not " + quote(*given.value("optimize")));
+  if (given.has("all-clouds") && !given.has("dryrun"))
+    return usage_error("--all-clouds needs --dryrun",
+                       "it prices clouds whether or not you can launch on them");
   return run_task(given, given.words,
                   {.kind = request_kind::launch,
                    .cluster = given.value("cluster").value_or("aloft-" + to_hex(os::random_bytes(4))),
                    .no_setup = given.has("no-setup"),
                    .fast = given.has("fast"),
-                   .retry_until_up = given.has("retry-until-up")});
+                   .retry_until_up = given.has("retry-until-up"),
+                   .optimize = *goal});
 }
 
 outcome exec(const arguments& given) {

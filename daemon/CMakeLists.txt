@@ -1,4 +1,6 @@
-aloft_library(daemon USES aloft_actors aloft_link aloft_provision spdlog::spdlog PRIVATE ${SYSTEMD})
+aloft_library(daemon USES aloft_actors aloft_catalog_files aloft_http_client aloft_link aloft_markets
+                          aloft_optimizer aloft_provision spdlog::spdlog
+              PRIVATE ${SYSTEMD})
 
 add_executable(aloftd main.cpp)
 target_link_libraries(aloftd PRIVATE aloft_daemon)

@@ -63,6 +63,7 @@ api_reply list_endpoints(api_call& call);
 api_reply open_channel(api_call& call);
 
 api_reply list_gpus(api_call& call);
+api_reply list_prices(api_call& call);
 api_reply list_sightings(api_call& call);
 
 api_reply list_volumes(api_call& call);

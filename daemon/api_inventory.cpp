@@ -2,6 +2,7 @@
 #include <iterator>
 
 #include "daemon/api.hpp"
+#include "daemon/gather.hpp"
 #include "daemon/named_accounts.hpp"
 #include "daemon/planner.hpp"
 #include "provision/inventory.hpp"
@@ -19,10 +20,7 @@ struct scope {
 
 /// With no `infra`, all that the user has set up and may use.
 awaitable<result<scope>> scope_of(api_call& call) {
-  ALOFT_CO_LET(settings, co_await call.daemon.loop.offload([&]() -> result<config> {
-    ALOFT_LET(own, read_config(call.daemon.home));
-    return load_config(own);
-  }));
+  ALOFT_CO_LET(settings, co_await call.daemon.current_config());
   scope found{std::make_shared<const config>(std::move(settings))};
   if (const auto infra = call.parameter("infra").value_or(""); !infra.empty() && infra != "*") {
     ALOFT_CO_LET(named,
@@ -41,23 +39,6 @@ awaitable<result<scope>> scope_of(api_call& call) {
   co_return found;
 }
 
-template <class Report>
-struct answers {
-  std::vector<result<Report>> each;
-  int pending = 0;
-  io::condition changed;
-};
-
-template <class Report>
-awaitable<void> keep_answer(awaitable<result<Report>> call, std::shared_ptr<answers<Report>> all,
-                            size_t position) {
-  const auto done = actors::on_completion([all] {
-    --all->pending;
-    all->changed.notify_all();
-  });
-  all->each[position] = co_await std::move(call);
-}
-
 template <class Item>
 void append(std::vector<Item>& all, std::vector<Item>& more) {
   std::ranges::move(more, std::back_inserter(all));
@@ -74,27 +55,23 @@ void merge(api::sighting_report& all, api::sighting_report& more) {
   append(all.notices, more.notices);
 }
 
-/// Asks the accounts side by side, so that a dead one delays no other.
 template <class Report, class Question>
 awaitable<Report> ask_all(services& daemon, const scope& asked, Question question) {
-  const auto all = std::make_shared<answers<Report>>();
-  all->each.resize(asked.accounts.size());
-  for (size_t i = 0; i < asked.accounts.size(); ++i) {
-    if (auto* surveyed = daemon.providers.of(asked.accounts[i]).survey()) {
-      all->each[i] = fail(ec::failed, "the call ended with an internal error");
-      ++all->pending;
-      daemon.loop.spawn(keep_answer<Report>(question(*surveyed), all, i));
+  std::vector<std::string> names;
+  std::vector<awaitable<result<Report>>> calls;
+  for (const auto& where : asked.accounts) {
+    if (auto* surveyed = daemon.providers.of(where).survey()) {
+      names.push_back(where.name.empty() ? where.provider : where.name);
+      calls.push_back(question(*surveyed));
     }
   }
-  while (all->pending > 0)
-    co_await all->changed.wait();
+  auto answers = co_await gather(daemon.loop, std::move(calls));
   Report merged{.failures = asked.failures};
-  for (size_t i = 0; i < asked.accounts.size(); ++i) {
-    const auto& where = asked.accounts[i];
-    if (auto& answer = all->each[i])
-      merge(merged, *answer);
+  for (size_t i = 0; i < answers.size(); ++i) {
+    if (answers[i])
+      merge(merged, *answers[i]);
     else
-      merged.failures.push_back(as_silent(where.name.empty() ? where.provider : where.name, answer.error()));
+      merged.failures.push_back(as_silent(names[i], answers[i].error()));
   }
   co_return merged;
 }

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include "core/base/text.hpp"
-#include "core/cluster/admission.hpp"
-#include "core/cluster/views.hpp"
 #include "daemon/api.hpp"
 #include "daemon/planner.hpp"
 
@@ -60,36 +58,18 @@ api_reply receive_upload(api_call& call) {
 
 api_reply make_plan(api_call& call) {
   ALOFT_CO_LET(sent, co_await call.body<api::submission>());
-  ALOFT_CO_LET(order, co_await plan(call.daemon, std::move(sent), call.by, uploads_are::not_needed));
-  const auto* launch = std::get_if<launch_command>(&order.action);
-  const auto* exec = std::get_if<exec_command>(&order.action);
-  if (launch == nullptr && exec == nullptr)
-    co_return fail(ec::invalid, "only a launch or an exec has a plan");
-  ALOFT_CO_LET(existing, co_await find_live_cluster(call.daemon, order.cluster_name));
-  const auto& job = launch != nullptr ? launch->job : exec->job;
-  api::plan made{.num_nodes = existing ? existing->view.num_nodes : job.num_nodes,
-                 .reuses_cluster = existing != nullptr,
-                 .notices = order.notices};
-  if (existing) {
-    if (!call.by.may_touch(existing->owner))
-      co_return fail(not_your_cluster(order.cluster_name));
-    ALOFT_CO_TRY(check_fit(order.cluster_name, existing->offer, made.num_nodes, job, call.by));
-    made.candidates.push_back(view_of(existing->offer, made.num_nodes));
-  } else if (launch != nullptr) {
-    ALOFT_CO_TRY(launch->offers);
-    for (const auto& one : *launch->offers)
-      made.candidates.push_back(view_of(one, made.num_nodes));
-    made.notices.insert(made.notices.end(), launch->offer_notices.begin(), launch->offer_notices.end());
-  } else {
-    co_return fail(no_such_cluster(order.cluster_name));
-  }
+  const auto catalogs = enumerator_named<catalog_scope>(call.parameter("catalogs").value_or("none"));
+  if (!catalogs)
+    co_return fail(ec::invalid, "catalogs must be none, named or all");
+  ALOFT_CO_LET(counts_free, call.flag("count_free"));
+  ALOFT_CO_LET(made, co_await preview(call.daemon, std::move(sent), call.by, {*catalogs, counts_free}));
   co_return co_await call.reply(made);
 }
 
 api_reply put_request(api_call& call) {
   ALOFT_CO_LET(sent, co_await call.body<api::submission>());
   ALOFT_CO_LET(id, request_named(call.arguments.at(0)));
-  auto order = co_await plan(call.daemon, sent, call.by, uploads_are::needed);
+  auto order = co_await plan(call.daemon, sent, call.by);
   if (!order) {
     // A resend must not be refused because the config or the disk has changed since it was accepted.
     const auto first = co_await find_request(call, id);

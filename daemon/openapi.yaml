@@ -92,6 +92,15 @@ paths:
   /v1/plans:
     post:
       summary: Say what a launch or an exec would do; it needs no uploads, and creates nothing
+      parameters:
+        - name: catalogs
+          in: query
+          description: Also ranks clouds that cannot be launched on; those that the task names, or all that are allowed.
+          schema: {enum: [none, named, all], default: none}
+        - name: count_free
+          in: query
+          description: Ranks last a Kubernetes context that has no room now. It may wait some seconds for a server.
+          schema: {type: boolean, default: false}
       requestBody: {$ref: "#/components/requestBodies/Submission"}
       responses:
         "200":
@@ -268,6 +277,31 @@ paths:
                   nodes: {type: array, items: {$ref: "#/components/schemas/GpuNode"}}
                   failures: {type: array, items: {$ref: "#/components/schemas/SilentContext"}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/prices:
+    get:
+      summary: Compare what accelerators cost in the clouds' catalogs
+      description: It waits up to 20 seconds for catalogs that must be downloaded first.
+      parameters:
+        - {name: accelerator, in: query, description: "A model, in any case. By default, all.", schema: {type: string}}
+        - {name: count, in: query, description: Only machines with just so many., schema: {type: integer}}
+        - {name: infra, in: query, description: "`CLOUD[/REGION[/ZONE]]`, with `*` for any.", schema: {type: string}}
+        - name: all_regions
+          in: query
+          description: Otherwise each instance type is listed once, in its cheapest region.
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: By model and count, and then cheapest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [prices, catalogs, notices]
+                properties:
+                  prices: {type: array, items: {$ref: "#/components/schemas/Price"}}
+                  catalogs: {$ref: "#/components/schemas/Catalogs"}
+                  notices: {$ref: "#/components/schemas/Texts"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/sightings:
     get:
       summary: List every daemon's clusters, as their pods show them
@@ -441,6 +475,7 @@ components:
           items: {type: integer}
         all_jobs: {type: boolean}
         purge: {type: boolean, description: "For down: forget the cluster even if its nodes cannot be deleted."}
+        optimize: {enum: [cost, time], default: cost, description: What a launch minimises.}
     Request:
       type: object
       required: [id, kind, target, state, reason, hint, cluster_id, jobs, notices, user, created_at, ended_at]
@@ -598,14 +633,15 @@ components:
         last: {type: boolean}
     Plan:
       type: object
-      required: [candidates, num_nodes, reuses_cluster, notices]
+      required: [candidates, num_nodes, reuses_cluster, notices, fitting, rows, catalogs]
       properties:
         candidates:
-          description: Best first.
+          description: Best first. After the first 1,000 come only those that `rows` names.
           type: array
           items:
             type: object
-            required: [infra, instance_type, accelerators, spot, price_usd_per_hour, cpus, memory_gib]
+            required: [infra, instance_type, accelerators, spot, price_usd_per_hour, cpus, memory_gib,
+                       estimated_cost_usd, estimated_hours]
             properties:
               infra: {type: string}
               instance_type: {$ref: "#/components/schemas/MaybeText"}
@@ -614,9 +650,47 @@ components:
               price_usd_per_hour: {type: number, description: For all nodes.}
               cpus: {type: [number, "null"]}
               memory_gib: {type: [number, "null"]}
+              estimated_cost_usd: {type: number, description: "Of the whole run, with the transfer of its inputs."}
+              estimated_hours: {type: number}
         num_nodes: {type: integer}
         reuses_cluster: {type: boolean}
         notices: {$ref: "#/components/schemas/Texts"}
+        fitting: {type: integer, description: How many candidates were ranked.}
+        rows:
+          description: One for each cloud or context, accelerator and spot choice; best first.
+          type: array
+          items:
+            type: object
+            required: [candidate, other_instance_types]
+            properties:
+              candidate: {type: integer, description: The index of its best candidate.}
+              other_instance_types: {$ref: "#/components/schemas/Texts", description: Best first.}
+        catalogs: {$ref: "#/components/schemas/Catalogs"}
+    Catalogs:
+      description: Those that were read.
+      type: array
+      items:
+        type: object
+        required: [cloud, path, updated_at, edited]
+        properties:
+          cloud: {type: string}
+          path: {type: string}
+          updated_at: {$ref: "#/components/schemas/Time"}
+          edited: {type: boolean, description: "It is not as it was downloaded, so it is never replaced."}
+    Price:
+      type: object
+      required: [infra, instance_type, accelerator, count, device_memory_gib, cpus, memory_gib, price_usd_per_hour,
+                 spot_price_usd_per_hour]
+      properties:
+        infra: {type: string}
+        instance_type: {type: string}
+        accelerator: {type: string}
+        count: {type: number}
+        device_memory_gib: {type: [number, "null"], description: Of each accelerator.}
+        cpus: {type: [number, "null"]}
+        memory_gib: {type: [number, "null"]}
+        price_usd_per_hour: {type: [number, "null"]}
+        spot_price_usd_per_hour: {type: [number, "null"], description: The lowest in that region.}
     AccountCheck:
       type: object
       required: [provider, account, ok, detail, hint]

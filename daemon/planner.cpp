@@ -5,12 +5,23 @@
 #include <fmt/core.h>
 
 #include "core/base/text.hpp"
+#include "core/cluster/admission.hpp"
 #include "daemon/api.hpp"
 #include "daemon/volume_planner.hpp"
 #include "os/files.hpp"
+#include "provision/markets/markets.hpp"
 
 namespace aloft::daemon {
 namespace {
+
+/// Whether the submission must name uploads for its files, or is only being planned.
+enum class uploads_are : bool { not_needed, needed };
+
+struct planned {
+  command order;
+  /// For a launch that has offers.
+  api::plan view;
+};
 
 struct checked_task {
   loaded_task loaded;
@@ -100,113 +111,6 @@ std::optional<registry_login> login_of(const job_work& work) {
   return login.username.empty() && login.password.empty() ? std::nullopt : std::optional{std::move(login)};
 }
 
-template <class Item>
-void add_once(std::vector<Item>& items, Item item) {
-  if (std::ranges::find(items, item) == items.end())
-    items.push_back(std::move(item));
-}
-
-/// Asks each provider that a task's alternatives allow, and keeps the reasons of those that offer nothing.
-class offer_search {
-public:
-  offer_search(services& daemon, const loaded_task& loaded, const volume_plan& mounts, const caller& by)
-      : daemon_{daemon}, loaded_{loaded}, mounts_{mounts}, by_{by} {}
-
-  awaitable<void> run(launch_command& launch) {
-    for (const auto& wanted : loaded_.task.alternatives)
-      co_await search(wanted);
-    if (found_.offers.empty()) {
-      launch.offers = fail(why_none());
-      co_return;
-    }
-    for (const auto& refusal : refusals_)
-      found_.notices.push_back("passed over: " + refusal.message);
-    launch.offers = std::move(found_.offers);
-    launch.offer_notices = std::move(found_.notices);
-  }
-
-private:
-  awaitable<void> search(const resources& wanted) {
-    if (const auto possible = mounts_.check(wanted.place); !possible) {
-      add_once(refusals_, possible.error());
-      co_return;
-    }
-    const auto pinned = pinned_to();
-    const auto& named = pinned ? pinned->provider : wanted.place.cloud;
-    bool was_asked = false;
-    for (const auto& kind : daemon_.providers.kinds()) {
-      if (named.empty() ? kind->runs_as_daemon() : kind->name() != named)
-        continue;
-      was_asked = true;
-      if (auto outcome = co_await ask(*kind, wanted); !outcome)
-        add_once(refusals_, std::move(outcome.error()));
-    }
-    if (!was_asked)
-      add_once(refusals_, no_such_provider(daemon_, named));
-  }
-
-  awaitable<result<void>> ask(provider_kind& kind, const resources& wanted) {
-    ALOFT_CO_TRY(check_allowed(kind, loaded_.config, by_));
-    if (!mounts_.uses.empty() && !kind.has_volumes())
-      co_return fail(ec::unsupported, fmt::format("{} has no volumes", kind.name()),
-                     "remove the task's volumes, or choose another provider");
-    const bool has_shared_volume = std::ranges::any_of(
-        mounts_.uses, [](const volume_use& use) { return use.access == volume_access::read_write_many; });
-    ALOFT_CO_LET(listed, co_await kind.offers({wanted, loaded_.task.num_nodes, loaded_.config, pinned_to(),
-                                               has_shared_volume}));
-    std::erase_if(listed.offers, [&](const offer& one) {
-      return !mounts_.allows(one) ||
-             one.price_usd_per_hour > wanted.max_hourly_cost.value_or(one.price_usd_per_hour);
-    });
-    if (listed.offers.empty())
-      co_return fail(ec::no_capacity, fmt::format("{} offers nothing that fits", kind.name()));
-    for (auto& one : listed.offers) {
-      one.provider_display_name = kind.display_name();
-      one.runs_as_daemon = kind.runs_as_daemon();
-      one.ports = wanted.ports;
-      add_offer(std::move(one));
-    }
-    for (auto& notice : listed.notices)
-      add_once(found_.notices, std::move(notice));
-    co_return result<void>{};
-  }
-
-  std::optional<account> pinned_to() const {
-    return mounts_.named.empty() ? std::nullopt : std::optional{mounts_.named.front().wanted.account};
-  }
-
-  /// Offers of one price stay in the order of their alternatives.
-  void add_offer(offer one) {
-    auto& offers = found_.offers;
-    if (std::ranges::find(offers, one) != offers.end())
-      return;
-    const auto position = loaded_.task.ordered ? offers.end()
-                                               : std::ranges::upper_bound(offers, one.price_usd_per_hour, {},
-                                                                          &offer::price_usd_per_hour);
-    offers.insert(position, std::move(one));
-  }
-
-  failure why_none() const {
-    auto why = refusals_.at(0);
-    for (size_t i = 1; i < refusals_.size(); ++i)
-      why.message += "; " + refusals_[i].message;
-    why.message = "nowhere to run the task: " + why.message;
-    // Nothing has been called, so nothing will be different on a retry.
-    if (why.code != ec::forbidden && why.code != ec::invalid)
-      why.code = ec::unsupported;
-    if (by_.has_daemon_rights && mounts_.uses.empty() && loaded_.task.alternatives.at(0).place.cloud.empty())
-      why.hint += fmt::format("{}`--infra local` runs it on this machine", why.hint.empty() ? "" : "; ");
-    return why;
-  }
-
-  services& daemon_;
-  const loaded_task& loaded_;
-  const volume_plan& mounts_;
-  const caller& by_;
-  offer_list found_;
-  std::vector<failure> refusals_;
-};
-
 awaitable<bool> were_ports_closed(services& daemon, actors::summary_ptr cluster) {
   if (cluster->open_ports.empty())
     co_return false;
@@ -215,18 +119,17 @@ awaitable<bool> were_ports_closed(services& daemon, actors::summary_ptr cluster)
   co_return !found && found.error().code == ec::not_found;
 }
 
-} // namespace
-
-awaitable<result<command>> plan(services& daemon, api::submission sent, caller by, uploads_are uploads) {
+awaitable<result<planned>> work_out(services& daemon, api::submission sent, caller by, uploads_are uploads,
+                                    search_depth depth) {
   ALOFT_CO_TRY(api::check_cluster_name(sent.cluster));
   command order{.cluster_name = sent.cluster, .by = by};
   if (sent.kind == request_kind::cancel) {
     order.action = cancel_command{sent.jobs, sent.all_jobs};
-    co_return order;
+    co_return planned{std::move(order)};
   }
   if (sent.kind == request_kind::down) {
     order.action = down_command{sent.purge};
-    co_return order;
+    co_return planned{std::move(order)};
   }
   ALOFT_CO_LET(checked, co_await daemon.loop.offload([&] { return check_task(daemon, sent, by, uploads); }));
   order.notices = checked.notices;
@@ -241,7 +144,7 @@ awaitable<result<command>> plan(services& daemon, api::submission sent, caller b
     if (existing)
       std::ranges::move(unmounted_volumes(checked.loaded.task, *existing), std::back_inserter(order.notices));
     order.action = exec_command{job_of(checked, sent)};
-    co_return order;
+    co_return planned{std::move(order)};
   }
   ALOFT_CO_LET(mounts, co_await plan_mounts(daemon, checked.loaded, checked.defaults, by));
   launch_command launch{.job = job_of(checked, sent),
@@ -252,15 +155,51 @@ awaitable<result<command>> plan(services& daemon, api::submission sent, caller b
   launch.login = login_of(launch.job.work);
   if (has_ports && existing && by.may_touch(existing->owner))
     launch.ports_were_closed = co_await were_ports_closed(daemon, existing);
-  offer_search search{daemon, checked.loaded, mounts, by};
-  co_await search.run(launch);
+  api::plan view;
+  if (auto found = co_await search_offers(daemon, {checked.loaded, mounts, by, sent.optimize, depth})) {
+    launch.offers = std::move(found->offers);
+    launch.offer_notices = found->plan.notices;
+    view = std::move(found->plan);
+  } else {
+    launch.offers = fail(std::move(found).error());
+  }
   // As a lack of offers, this stops only a new cluster, and not one that has come to hold the volumes
   // meanwhile.
   if (launch.offers && !mounts.named.empty() && !existing)
     if (const auto available = co_await check_availability(daemon, launch, mounts, by); !available)
       launch.offers = fail(available.error());
   order.action = std::move(launch);
-  co_return order;
+  co_return planned{std::move(order), std::move(view)};
+}
+
+} // namespace
+
+awaitable<result<command>> plan(services& daemon, api::submission sent, caller by) {
+  ALOFT_CO_LET(made, co_await work_out(daemon, std::move(sent), std::move(by), uploads_are::needed, {}));
+  co_return std::move(made.order);
+}
+
+awaitable<result<api::plan>> preview(services& daemon, api::submission sent, caller by, search_depth depth) {
+  if (sent.kind != request_kind::launch && sent.kind != request_kind::exec)
+    co_return fail(ec::invalid, "only a launch or an exec has a plan");
+  ALOFT_CO_LET(existing, co_await find_live_cluster(daemon, sent.cluster));
+  ALOFT_CO_LET(made, co_await work_out(daemon, std::move(sent), by, uploads_are::not_needed,
+                                       existing ? search_depth{} : depth));
+  auto& [order, view] = made;
+  const auto* launch = std::get_if<launch_command>(&order.action);
+  if (existing) {
+    if (!by.may_touch(existing->owner))
+      co_return fail(not_your_cluster(order.cluster_name));
+    const auto& job = launch != nullptr ? launch->job : std::get<exec_command>(order.action).job;
+    ALOFT_CO_TRY(check_fit(order.cluster_name, existing->offer, existing->view.num_nodes, job, by));
+    view = plan_of_cluster(existing->offer, existing->view.num_nodes);
+  } else if (launch == nullptr) {
+    co_return fail(no_such_cluster(order.cluster_name));
+  } else {
+    ALOFT_CO_TRY(launch->offers);
+  }
+  view.notices.insert(view.notices.begin(), order.notices.begin(), order.notices.end());
+  co_return std::move(view);
 }
 
 result<void> check_disk(const services& daemon) {
@@ -284,9 +223,13 @@ result<void> check_allowed(const provider_kind& kind, const config& settings, co
                             kind.name()),
                 "choose another provider, or run a daemon of your own");
   }
+  return check_allowed(kind.name(), settings);
+}
+
+result<void> check_allowed(std::string_view cloud, const config& settings) {
   if (const auto& allowed = settings.allowed_clouds;
-      allowed && std::ranges::find(*allowed, kind.name()) == allowed->end())
-    return fail(ec::forbidden, fmt::format("{} is not among allowed_clouds", kind.name()),
+      allowed && std::ranges::find(*allowed, cloud) == allowed->end())
+    return fail(ec::forbidden, fmt::format("{} is not among allowed_clouds", cloud),
                 "add it in the daemon's config.yaml");
   return {};
 }
@@ -295,8 +238,11 @@ failure no_such_provider(const services& daemon, const std::string& name) {
   std::vector<std::string> names;
   for (const auto& kind : daemon.providers.kinds())
     names.emplace_back(kind->name());
-  return {ec::unsupported, fmt::format("this version of aloft has no provider for {}", quote(name)),
-          "it has " + join(names, " and ")};
+  return {
+      ec::unsupported, fmt::format("this version of aloft has no provider for {}", quote(name)),
+      fmt::format(
+          "it has {}{}", join(names, " and "),
+          markets::find(name) != nullptr ? "; `launch --dryrun` and `gpus` show the cloud's prices" : "")};
 }
 
 result<void> check_privileges(const config& settings, const caller& by) {

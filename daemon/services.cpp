@@ -38,6 +38,7 @@ services::services(os::home where, std::string socket, daemon_settings configure
       users{loop, settings.admins},
       uploads{home.state() + "/uploads", settings.upload_quota_mib * mib, settings.disk_reserve_mib * mib},
       logs{home.state() + "/logs", settings.log_quota_mib * mib, settings.disk_reserve_mib * mib},
+      catalogs{loop, home.root},
       providers{{loop, state.identity(), home.root, agent_path()}},
       links{{.loop = loop,
              .provider_of = [this](const account& which) -> provider& { return providers.of(which); },
@@ -79,6 +80,13 @@ result<void> services::start() {
 awaitable<result<void>> services::check_health() {
   ALOFT_CO_LET(health, co_await ask<result<void>>([this](auto answer) { control->check_health(answer); }));
   co_return health;
+}
+
+awaitable<result<config>> services::current_config() {
+  co_return co_await loop.offload([this]() -> result<config> {
+    ALOFT_LET(own, read_config(home));
+    return load_config(own);
+  });
 }
 
 result<source_file> read_config(const os::home& home) {

@@ -4,6 +4,7 @@
 #include "core/config/config.hpp"
 #include "daemon/adapters.hpp"
 #include "daemon/bulletin.hpp"
+#include "daemon/catalog_service.hpp"
 #include "daemon/identity.hpp"
 #include "os/home.hpp"
 #include "storage/state_directory.hpp"
@@ -25,6 +26,9 @@ struct services {
   /// Whether the actors answer, and their writes reach the disk.
   awaitable<result<void>> check_health();
 
+  /// The daemon's config.yaml as it is now.
+  awaitable<result<config>> current_config();
+
   os::home home;
   std::string socket_path;
   daemon_settings settings;
@@ -38,6 +42,7 @@ struct services {
   identities users;
   storage::upload_store uploads;
   storage::log_store logs;
+  catalog_service catalogs;
   provider_pool providers;
   link::node_links links;
   link_calls nodes;

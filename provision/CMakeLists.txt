@@ -1,5 +1,7 @@
 aloft_library(provider FILES inventory.hpp provider.hpp volume_service.hpp USES aloft_cluster aloft_io)
 
+aloft_library(markets FILES markets/*.cpp markets/*.hpp USES aloft_catalog)
+
 set(providers local kubernetes)
 foreach(provider IN LISTS providers)
   add_subdirectory(${provider})

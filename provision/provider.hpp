@@ -53,6 +53,11 @@ public:
   /// Tries the credentials and rights that a launch needs, and says what it found.
   virtual awaitable<result<std::string>> check() = 0;
 
+  /// Fails if it can tell, from what it watches anyway, that a create would find no room now.
+  virtual awaitable<result<void>> foresee_room(aloft::offer /*wanted*/, int /*num_nodes*/) {
+    co_return result<void>{};
+  }
+
   /// Adopts the nodes that exist already. It does not wait for them to run.
   virtual awaitable<create_outcome> create(create_request request) = 0;
 

@@ -11,7 +11,6 @@ ALOFT_JSON_CODEC(api::daemon);
 ALOFT_JSON_CODEC(api::error);
 ALOFT_JSON_CODEC(api::job);
 ALOFT_JSON_CODEC(api::log_event);
-ALOFT_JSON_CODEC(api::plan);
 ALOFT_JSON_CODEC(api::request);
 ALOFT_JSON_CODEC(api::submission);
 ALOFT_JSON_CODEC(std::vector<api::account_check>);

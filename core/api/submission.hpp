@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/api/plans.hpp"
 #include "core/api/views.hpp"
 #include "core/task/load.hpp"
 
@@ -29,9 +30,12 @@ struct submission {
 
   /// For down: forget the cluster even if its nodes cannot be deleted.
   bool purge = false;
+
+  /// For launch.
+  objective optimize = objective::cost;
 };
 ALOFT_FIELDS(submission, kind, cluster, task, workdir, mounts, no_setup, fast, retry_until_up, jobs, all_jobs,
-             purge)
+             purge, optimize)
 
 /// The body of `POST /v1/checks`.
 struct check_query {

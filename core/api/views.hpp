@@ -89,29 +89,6 @@ struct request {
 ALOFT_FIELDS(request, id, kind, target, state, reason, hint, cluster_id, jobs, notices, user, created_at,
              ended_at)
 
-struct candidate {
-  std::string infra;
-  std::optional<std::string> instance_type;
-  std::optional<std::string> accelerators;
-  bool spot = false;
-  /// For all nodes.
-  double price_usd_per_hour = 0;
-  std::optional<double> cpus;
-  std::optional<double> memory_gib;
-};
-ALOFT_FIELDS(candidate, infra, instance_type, accelerators, spot, price_usd_per_hour, cpus, memory_gib)
-
-/// What a launch would do.
-struct plan {
-  /// Best first.
-  std::vector<candidate> candidates;
-  int num_nodes = 1;
-  /// Whether the cluster exists, and the one candidate is where it runs.
-  bool reuses_cluster = false;
-  std::vector<std::string> notices;
-};
-ALOFT_FIELDS(plan, candidates, num_nodes, reuses_cluster, notices)
-
 /// A piece of what one script printed on one node.
 struct output {
   aloft::stage stage = stage::run;

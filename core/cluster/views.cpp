@@ -21,12 +21,6 @@ std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional{text};
 }
 
-std::optional<std::string> accelerators_of(const offer& node) {
-  if (node.accelerator_count == 0)
-    return std::nullopt;
-  return fmt::format("{}:{}", node.accelerator, node.accelerator_count);
-}
-
 std::string provisioning_reason(const cluster& state) {
   const auto& record = state.record;
   if (record.retry_at)
@@ -96,6 +90,12 @@ std::string to_string(const account& where) {
          (where.scope.empty() ? "" : fmt::format(" (namespace {})", where.scope));
 }
 
+std::optional<std::string> accelerators_of(const offer& node) {
+  if (node.accelerator_count == 0)
+    return std::nullopt;
+  return fmt::format("{}:{}", node.accelerator, node.accelerator_count);
+}
+
 std::string infra_of(const offer& node) {
   return to_string(infra{node.account.provider, node.region, node.zone});
 }
@@ -154,12 +154,6 @@ api::job view_of(const job_record& job, const std::string& cluster_name) {
           .cluster = cluster_name,
           .user = job.submitter.name,
           .resources = fmt::format("{}x {}", job.num_nodes, each)};
-}
-
-api::candidate view_of(const offer& node, int num_nodes) {
-  return {infra_of(node), unless_empty(node.instance_type),    accelerators_of(node),
-          node.spot,      node.price_usd_per_hour * num_nodes, node.cpus,
-          node.memory_gib};
 }
 
 } // namespace aloft

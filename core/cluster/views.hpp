@@ -8,6 +8,8 @@ namespace aloft {
 
 /// `kubernetes/prod (namespace ml)`.
 std::string to_string(const account& where);
+/// `H100:2`; nothing if it has none.
+std::optional<std::string> accelerators_of(const offer& node);
 /// `cloud[/region[/zone]]`.
 std::string infra_of(const offer& node);
 /// `H100:2, 8 CPUs, 32 GiB`.
@@ -23,6 +25,5 @@ cluster_status status_of(const cluster& state);
 
 api::cluster view_of(const cluster& state);
 api::job view_of(const job_record& job, const std::string& cluster_name);
-api::candidate view_of(const offer& node, int num_nodes);
 
 } // namespace aloft

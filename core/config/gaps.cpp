@@ -66,7 +66,7 @@ constexpr gap gaps[] = {
     {"task.event_callback", notice, "aloft does not run event_callback yet", "call the script from run"},
     {"task.api_server_access", notice, "aloft does not give jobs access to its API",
      "remove api_server_access"},
-    {"task.inputs task.outputs", launch_notice, "aloft does not price the transfer of inputs and outputs yet",
+    {"task.outputs", launch_notice, "aloft does not price the transfer of outputs, which only pipelines have",
      "they do not affect where the task runs"},
 
     {"admin_policy", blocks, "aloft does not apply admin_policy",

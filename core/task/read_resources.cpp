@@ -157,6 +157,7 @@ result<resources> read_alternative(const node& section, const task_flags& flags,
   ALOFT_LET(images, read_images(section["image_id"]));
   ALOFT_LET(local_disk, read_local_disk(section["local_disk"]));
   ALOFT_LET(ports, read_ports(section["ports"]));
+  ALOFT_LET(runtime, read_runtime(section["estimated_runtime"]));
   ALOFT_LET(autostop, read_autostop(section["autostop"], flags.autostop, report));
   if (section["max_hourly_cost"].real() == 0.0)
     return refuse(section["max_hourly_cost"].at, "max_hourly_cost must be above 0");
@@ -178,7 +179,8 @@ result<resources> read_alternative(const node& section, const task_flags& flags,
                 .local_disk = local_disk,
                 .ports = std::move(ports),
                 .autostop = autostop,
-                .job_recovery = read_recovery(section["job_recovery"])};
+                .job_recovery = read_recovery(section["job_recovery"]),
+                .estimated_runtime = runtime};
   if (const auto& tpu = section["accelerator_args"])
     out.tpu = tpu_options{tpu["runtime_version"].string(), tpu["tpu_name"].string(),
                           tpu["tpu_vm"].boolean().value_or(true),
@@ -267,6 +269,10 @@ result<void> read_resources(const node& section, const task_flags& flags, task& 
     base.at = entry.at;
     ALOFT_TRY(add_alternatives(overlay(base, entry), flags, out, report));
   }
+  const auto is_estimated = [](const resources& one) { return one.estimated_runtime.has_value(); };
+  if (std::ranges::any_of(out.alternatives, is_estimated) &&
+      !std::ranges::all_of(out.alternatives, is_estimated))
+    report.notice(section.at, "the alternatives that have no estimated_runtime are taken to run for an hour");
   const auto& autostop = out.alternatives.front().autostop;
   if (const auto& wait_for = flags.autostop["wait_for"]; wait_for && !(autostop && autostop->enabled))
     report.notice(wait_for.at, "this has no effect without autostop");

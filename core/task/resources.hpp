@@ -131,6 +131,8 @@ struct resources {
   /// The same in all of a task's alternatives.
   std::optional<autostop_request> autostop;
   std::optional<recovery_policy> job_recovery;
+  /// How long the task takes under this alternative. It only ranks offers, and limits nothing.
+  std::optional<std::chrono::seconds> estimated_runtime;
 
   bool operator==(const resources&) const = default;
 };

@@ -36,7 +36,7 @@ inline constexpr field alternative_keys[] = {
     {"cloud", one_of(ALOFT_COMPUTE_CLOUDS " k8s")},
     {"accelerators gpus", map_of(accelerator_count) | text | texts},
     {"accelerator_args", record(tpu_keys)},
-    {"cpus memory local_disk", text | number},
+    {"cpus memory local_disk estimated_runtime", text | number},
     {"use_spot", boolean},
     {"disk_size ephemeral_storage", size},
     {"disk_tier", disk_tier},

@@ -80,6 +80,18 @@ result<accelerator_request> read_accelerator(const node& value) {
   return wanted;
 }
 
+/// Removes a final letter that names a unit of at least `smallest`.
+std::optional<std::chrono::seconds> take_time_unit(std::string& text, std::chrono::seconds smallest) {
+  constexpr std::pair<char, int> units[] = {{'s', 1}, {'m', 60}, {'h', 3600}, {'d', 86'400}, {'w', 604'800}};
+  for (const auto& [letter, seconds] : units) {
+    if (text.ends_with(letter) && seconds >= smallest.count()) {
+      text.pop_back();
+      return std::chrono::seconds{seconds};
+    }
+  }
+  return std::nullopt;
+}
+
 } // namespace
 
 result<infra> read_infra(const node& value) {
@@ -144,20 +156,25 @@ result<std::optional<int>> read_size_gib(const node& value, std::string_view key
 
 result<std::chrono::seconds> read_duration(const node& value, std::string_view key,
                                            std::chrono::seconds unit) {
-  constexpr std::pair<char, int> units[] = {{'s', 1}, {'m', 60}, {'h', 3600}, {'d', 86'400}, {'w', 604'800}};
   auto text = to_lower(value.text);
-  for (const auto& [letter, seconds] : units) {
-    if (text.ends_with(letter) && seconds >= unit.count()) {
-      unit = std::chrono::seconds{seconds};
-      text.pop_back();
-      break;
-    }
-  }
+  unit = take_time_unit(text, unit).value_or(unit);
   const auto count = parse_number<std::uint32_t>(text);
   if (!count)
     return refuse(value.at, fmt::format("{} cannot be {}", key, value.shown()),
                   "write a whole number with m, h, d or w, such as 30m");
   return *count * unit;
+}
+
+result<std::optional<std::chrono::seconds>> read_runtime(const node& value) {
+  if (!value)
+    return std::nullopt;
+  auto text = to_lower(value.text);
+  const auto unit = take_time_unit(text, std::chrono::seconds{1}).value_or(std::chrono::minutes{1});
+  const auto runtime = positive_number(trim(text)).value_or(0) * unit;
+  if (runtime < std::chrono::seconds{1} || runtime > std::chrono::years{10})
+    return refuse(value.at, fmt::format("estimated_runtime cannot be {}", value.shown()),
+                  "write a number above 0 with s, m, h, d or w, such as 90m or 1.5h");
+  return std::chrono::round<std::chrono::seconds>(runtime);
 }
 
 result<std::vector<accelerator_request>> read_accelerators(const node& value) {

@@ -22,6 +22,9 @@ result<std::optional<int>> read_size_gib(const yaml::node& value, std::string_vi
 result<std::chrono::seconds> read_duration(const yaml::node& value, std::string_view key,
                                            std::chrono::seconds unit);
 
+/// As a duration in minutes, but above 0, and it may have a fraction or be in seconds: `1.5h`, `90s`.
+result<std::optional<std::chrono::seconds>> read_runtime(const yaml::node& value);
+
 /// One for each accelerator that the value offers.
 result<std::vector<accelerator_request>> read_accelerators(const yaml::node& value);
 

@@ -63,6 +63,23 @@ awaitable<result<pod_specs>> pod_planner::specify(const create_request& request)
   co_return build_pods(request, owner_, planned->plan);
 }
 
+awaitable<result<void>> pod_planner::foresee_room(offer wanted, int num_nodes) {
+  ALOFT_CO_LET(details, read_details(wanted.details));
+  if (details.autoscaler || !details.queue.empty())
+    co_return result<void>{};
+  const auto indexed = co_await index_.current(
+      wanted.accelerator.empty() ? live_index::need::nodes : live_index::need::nodes_and_pods,
+      live_index::for_a_report);
+  if (!indexed)
+    co_return result<void>{};
+  create_request request{.offer = std::move(wanted), .num_nodes = num_nodes};
+  request.node_names.resize(static_cast<size_t>(num_nodes), "rehearsal");
+  ALOFT_CO_LET(planned, best_draft(request, details, {}, *indexed));
+  if (!is_worth_trying(planned.fit, request.offer))
+    co_return fail(std::move(planned.fit.why));
+  co_return result<void>{};
+}
+
 result<pod_planner::draft> pod_planner::best_draft(const create_request& request, const pod_details& details,
                                                    pod_plan plan, const gpu_ledger* cluster) const {
   ALOFT_LET(placements, placements_for(request.offer, details, cluster, index_.keys()));

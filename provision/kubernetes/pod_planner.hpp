@@ -15,6 +15,9 @@ public:
   /// For pods that fit, it seldom calls the server. A refusal is never made from memory.
   awaitable<result<pod_specs>> specify(const create_request& request);
 
+  /// Fails if the index shows that `specify` would refuse. What it cannot tell counts as room.
+  awaitable<result<void>> foresee_room(offer wanted, int num_nodes);
+
 private:
   struct draft {
     pod_plan plan;

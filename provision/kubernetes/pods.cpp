@@ -78,6 +78,10 @@ public:
                           sees_events ? "" : "; may not list events, so slow starts go unexplained");
   }
 
+  awaitable<result<void>> foresee_room(offer wanted, int num_nodes) override {
+    return planner_.foresee_room(std::move(wanted), num_nodes);
+  }
+
   awaitable<create_outcome> create(create_request request) override {
     auto specs = co_await prepare(request);
     if (!specs)

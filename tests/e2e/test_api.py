@@ -119,6 +119,14 @@ def test_every_operation_answers_as_described(api):
     assert [one["address"] for one in api("GET", "/v1/clusters/a/endpoints")] == ["127.0.0.1:80"]
     api("POST", "/v1/clusters/a/channels?rank=0", status=101, headers={"Upgrade": "aloft-channel/1"})
     assert api("GET", "/v1/gpus?infra=local") == {"nodes": [], "failures": []}
+    prices = api.aloft.home / "catalogs/do/vms.csv"
+    prices.parent.mkdir(parents=True)
+    prices.write_text(
+        "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,Price,Region\nbig,H100,1,20,240,3,nyc"
+    )
+    assert len(api("GET", "/v1/prices?accelerator=h100&count=1&infra=do&all_regions=true")["prices"]) == 1
+    priced = submission("", flags={"infra": "do"}) | {"cluster": "b", "optimize": "time"}
+    assert api("POST", "/v1/plans?catalogs=all&count_free=true", priced)["catalogs"][0]["edited"]
     assert api("GET", "/v1/sightings")["clusters"] == []
 
     def output(query):

@@ -40,6 +40,7 @@ class Aloft:
             "KUBERNETES_SERVICE_PORT": "1",
         }
         self.install("nvidia-smi", "exit 0")
+        self.configure()
 
     def install(self, program: str, script: str) -> None:
         """Puts a shell script on the daemon's PATH."""
@@ -48,7 +49,8 @@ class Aloft:
         path.chmod(0o755)
 
     def configure(self, **sections: Any) -> None:
-        (self.home / "config.yaml").write_text(json.dumps(sections))
+        """Unless `catalog` is given, nothing is downloaded."""
+        (self.home / "config.yaml").write_text(json.dumps({"catalog": {"update": False}} | sections))
 
     def write(self, name: str, contents: str | bytes) -> Path:
         path = self.project / name

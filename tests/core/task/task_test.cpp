@@ -281,6 +281,17 @@ config: {hooks: [{run: save, events: [down]}]})");
   CHECK(task_of("pool: {workers: 4}").pool.value().workers.most == 4);
 }
 
+TEST_CASE("an estimated runtime is in minutes, or has a unit") {
+  const auto load = [](std::string_view value) {
+    return load_task(input_of("resources: {estimated_runtime: " + std::string{value} + "}"), purpose::launch);
+  };
+  for (const auto* text : {"90", "90m", "1.5h", "1.5 H", "5400s"})
+    CHECK(must(load(text)).task.alternatives.at(0).estimated_runtime == std::chrono::minutes{90});
+  for (const auto* text : {"0", "-1h", "1h30m", "h", "1e9w", "nanh"})
+    CHECK_THAT(error_of(load(text)), Catch::Contains("estimated_runtime cannot be"));
+  CHECK(task_of("resources: {any_of: [{estimated_runtime: 2h}, {cpus: 1}]}").findings.size() == 1);
+}
+
 TEST_CASE("what aloft cannot do is never dropped in silence") {
   constexpr text_case cases[] = {
       {"file_mounts: {/a: {name: b}}", "blocks"},

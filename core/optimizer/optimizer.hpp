@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/api/plans.hpp"
+#include "core/cluster/offer.hpp"
+#include "core/optimizer/selection.hpp"
+#include "core/task/task.hpp"
+
+namespace aloft {
+
+/// What a provider offers for one of the task's alternatives.
+struct proposal {
+  offer node;
+  size_t alternative = 0;
+  /// It is known to have no room now, so it ranks last.
+  bool is_full = false;
+};
+
+struct placement_problem {
+  const task& work;
+  objective goal = objective::cost;
+  /// Among equals, the earlier wins.
+  std::vector<proposal> proposals;
+  std::vector<price_list> price_lists;
+  /// All of them, for the price of reading a bucket.
+  std::span<const market> markets;
+};
+
+struct ranking {
+  /// The proposals, best first and each once.
+  std::vector<offer> offers;
+  /// Those and all that fits in the price lists.
+  api::plan plan;
+  /// Why price lists had nothing: if no candidate is left, for all of them, and else for those that the task
+  /// names. The first offers near matches.
+  std::vector<failure> refusals;
+};
+
+/// Ranks by position if the task is ordered, then by the goal, then by the other of cost and time.
+ranking optimize(placement_problem problem);
+
+/// For a task on a cluster that exists.
+api::plan plan_of_cluster(const offer& node, int num_nodes);
+
+} // namespace aloft

@@ -1,0 +1,185 @@
+#include "daemon/offer_search.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/base/text.hpp"
+#include "core/cluster/views.hpp"
+#include "daemon/gather.hpp"
+#include "daemon/planner.hpp"
+#include "provision/markets/markets.hpp"
+
+namespace aloft::daemon {
+namespace {
+
+template <class Item>
+void add_once(std::vector<Item>& items, Item item) {
+  if (std::ranges::find(items, item) == items.end())
+    items.push_back(std::move(item));
+}
+
+failure lacks_volumes(std::string_view name) {
+  return {ec::unsupported, fmt::format("{} has no volumes", name),
+          "remove the task's volumes, or choose another provider"};
+}
+
+class offer_search {
+public:
+  offer_search(services& daemon, const search_request& request)
+      : daemon_{daemon}, request_{request}, work_{request.loaded.task}, mounts_{request.mounts} {}
+
+  awaitable<result<ranking>> run() {
+    for (size_t alternative = 0; alternative < work_.alternatives.size(); ++alternative)
+      co_await search(alternative);
+    if (request_.depth.counts_free)
+      co_await look_for_room();
+    auto ranked = co_await rank();
+    refusals_.insert(refusals_.begin(), ranked.refusals.begin(), ranked.refusals.end());
+    if (ranked.plan.candidates.empty())
+      co_return fail(why_none());
+    for (const auto& refusal : refusals_)
+      notices_.push_back("passed over: " + refusal.message);
+    if (ranked.plan.fitting > ranked.offers.size())
+      notices_.emplace_back("this version of aloft prices the clouds, but cannot launch on them");
+    if (request_.goal == objective::time && work_.ordered)
+      notices_.emplace_back("the alternatives are ordered, so their position counts before their time");
+    else if (request_.goal == objective::time &&
+             std::ranges::none_of(work_.alternatives,
+                                  [](const resources& one) { return one.estimated_runtime.has_value(); }))
+      notices_.emplace_back("no alternative has an estimated_runtime, so all are taken to run equally long");
+    ranked.plan.notices.insert(ranked.plan.notices.end(), notices_.begin(), notices_.end());
+    co_return ranked;
+  }
+
+private:
+  awaitable<void> search(size_t alternative) {
+    const auto& wanted = work_.alternatives[alternative];
+    if (const auto possible = mounts_.check(wanted.place); !possible) {
+      add_once(refusals_, possible.error());
+      co_return;
+    }
+    const auto pinned = pinned_to();
+    const auto& named = pinned ? pinned->provider : wanted.place.cloud;
+    bool was_asked = choose_markets(named);
+    for (const auto& kind : daemon_.providers.kinds()) {
+      if (named.empty() ? kind->runs_as_daemon() : kind->name() != named)
+        continue;
+      was_asked = true;
+      if (auto outcome = co_await ask(*kind, alternative); !outcome)
+        add_once(refusals_, std::move(outcome.error()));
+    }
+    if (!was_asked)
+      add_once(refusals_, no_such_provider(daemon_, named));
+  }
+
+  /// Notes whose catalogs an alternative needs, and returns whether it names one of these.
+  bool choose_markets(const std::string& named) {
+    const auto& settings = request_.loaded.config;
+    if (named.empty() && request_.depth.catalogs == catalog_scope::all && mounts_.uses.empty())
+      for (const auto& cloud : markets::all())
+        if (check_allowed(cloud.name, settings))
+          add_once(markets_, &cloud);
+    const auto* cloud = request_.depth.catalogs == catalog_scope::none ? nullptr : markets::find(named);
+    if (cloud == nullptr)
+      return false;
+    if (auto allowed = check_allowed(named, settings); !allowed)
+      add_once(refusals_, std::move(allowed).error());
+    else if (!mounts_.uses.empty())
+      add_once(refusals_, lacks_volumes(named));
+    else
+      add_once(markets_, cloud);
+    return true;
+  }
+
+  awaitable<result<void>> ask(provider_kind& kind, size_t alternative) {
+    const auto& wanted = work_.alternatives[alternative];
+    const auto& settings = request_.loaded.config;
+    ALOFT_CO_TRY(check_allowed(kind, settings, request_.by));
+    if (!mounts_.uses.empty() && !kind.has_volumes())
+      co_return fail(lacks_volumes(kind.name()));
+    const bool has_shared_volume = std::ranges::any_of(
+        mounts_.uses, [](const volume_use& use) { return use.access == volume_access::read_write_many; });
+    ALOFT_CO_LET(listed,
+                 co_await kind.offers({wanted, work_.num_nodes, settings, pinned_to(), has_shared_volume}));
+    std::erase_if(listed.offers, [&](const offer& one) {
+      return !mounts_.allows(one) ||
+             one.price_usd_per_hour > wanted.max_hourly_cost.value_or(one.price_usd_per_hour);
+    });
+    if (listed.offers.empty())
+      co_return fail(ec::no_capacity, fmt::format("{} offers nothing that fits", kind.name()));
+    for (auto& one : listed.offers) {
+      one.provider_display_name = kind.display_name();
+      one.runs_as_daemon = kind.runs_as_daemon();
+      one.ports = wanted.ports;
+      proposals_.push_back({std::move(one), alternative});
+    }
+    for (auto& notice : listed.notices)
+      add_once(notices_, std::move(notice));
+    co_return result<void>{};
+  }
+
+  awaitable<void> look_for_room() {
+    std::vector<awaitable<result<void>>> questions;
+    for (const auto& each : proposals_)
+      questions.push_back(daemon_.providers.of(each.node.account).foresee_room(each.node, work_.num_nodes));
+    const auto answers = co_await gather(daemon_.loop, std::move(questions));
+    for (size_t i = 0; i < answers.size(); ++i) {
+      proposals_[i].is_full = !answers[i];
+      if (!answers[i])
+        add_once(notices_, fmt::format("{} has no room now: {}", printable(infra_of(proposals_[i].node)),
+                                       answers[i].error().message));
+    }
+  }
+
+  awaitable<ranking> rank() {
+    placement_problem problem{work_, request_.goal, std::move(proposals_), {}, markets::all()};
+    if (markets_.empty())
+      co_return optimize(std::move(problem));
+    auto found = co_await daemon_.catalogs.get(markets_, request_.loaded.config.catalog);
+    problem.price_lists = std::move(found.lists);
+    for (auto& list : problem.price_lists)
+      list.serves_all = request_.depth.catalogs == catalog_scope::all;
+    refusals_.insert(refusals_.begin(), found.failures.begin(), found.failures.end());
+    notices_.insert(notices_.end(), found.notices.begin(), found.notices.end());
+    auto ranked = co_await daemon_.loop.offload([&] { return optimize(std::move(problem)); });
+    ranked.plan.catalogs = std::move(found.origins);
+    co_return ranked;
+  }
+
+  std::optional<account> pinned_to() const {
+    return mounts_.named.empty() ? std::nullopt : std::optional{mounts_.named.front().wanted.account};
+  }
+
+  failure why_none() const {
+    auto why = refusals_.at(0);
+    for (size_t i = 1; i < refusals_.size(); ++i)
+      why.message += "; " + refusals_[i].message;
+    why.message = "nowhere to run the task: " + why.message;
+    // Nothing has been called, so nothing will be different on a retry.
+    if (why.code != ec::forbidden && why.code != ec::invalid)
+      why.code = ec::unsupported;
+    if (request_.by.has_daemon_rights && mounts_.uses.empty() && markets_.empty() &&
+        work_.alternatives.at(0).place.cloud.empty())
+      why.hint += fmt::format("{}`--infra local` runs it on this machine", why.hint.empty() ? "" : "; ");
+    return why;
+  }
+
+  services& daemon_;
+  const search_request& request_;
+  const task& work_;
+  const volume_plan& mounts_;
+  std::vector<proposal> proposals_;
+  std::vector<const market*> markets_;
+  std::vector<failure> refusals_;
+  std::vector<std::string> notices_;
+};
+
+} // namespace
+
+awaitable<result<ranking>> search_offers(services& daemon, search_request request) {
+  offer_search search{daemon, request};
+  co_return co_await search.run();
+}
+
+} // namespace aloft::daemon
