@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harness import labs
 
-from bench import gpu_index, on_kubernetes, on_local
+from bench import gpu_index, on_kubernetes, on_local, optimizer
 from bench import parser as listing_parser
 from bench.measure import Figure
 
@@ -13,6 +13,7 @@ STANDALONE = {
     "local-1000": on_local.many_launches,
     "gpu-index": gpu_index.on_a_large_cluster,
     "parser": listing_parser.from_a_file,
+    "optimizer": optimizer.over_all_catalogs,
 }
 ON_KUBERNETES = {
     "launch": on_kubernetes.one_launch,
@@ -52,4 +53,4 @@ def main() -> int:
 try:
     sys.exit(main())
 except labs.UnavailableError as why:
-    sys.exit(f"cannot measure on Kubernetes: {why}")
+    sys.exit(f"cannot measure: {why}")
