@@ -36,3 +36,8 @@ aloft_test(kubernetes provision/kubernetes aloft_provider_kubernetes nlohmann_js
 aloft_test(listing provision/kubernetes/listing aloft_listing nlohmann_json::nlohmann_json)
 aloft_test(ctl ctl aloft_ctl)
 aloft_test(simulation simulation aloft_actors ${CAF_CORE} spdlog::spdlog)
+
+# test_gpus.py builds this for arm64. Here it meets the warnings and clang-tidy.
+add_library(scanner_check OBJECT EXCLUDE_FROM_ALL provision/kubernetes/listing/cross/main.cpp)
+target_link_libraries(scanner_check PRIVATE aloft_listing)
+add_dependencies(unit_tests scanner_check)

@@ -87,7 +87,7 @@ std::optional<std::string> similar_to(const std::vector<price_list>& lists, cons
       names.push_back(count > 0 ? fmt::format("{}:{:g}", model, count) : model);
   if (found_some && names.empty())
     return std::nullopt;
-  const auto others = printable("the catalogs also have " + join(names, ", "));
+  auto others = printable("the catalogs also have " + join(names, ", "));
   if (found_some)
     return others;
   return fmt::format("no price is listed for {}{}{}{}", printable(query.model),
