@@ -21,8 +21,8 @@ result<void> check_admin(const caller& by, std::string_view action) {
 
 api::account_check report(std::string provider, const std::string& account,
                           const result<std::string>& outcome) {
-  api::account_check check{std::move(provider), account.empty() ? std::nullopt : std::optional{account},
-                           outcome.has_value(), outcome ? *outcome : outcome.error().message};
+  api::account_check check{std::move(provider), unless_empty(account), outcome.has_value(),
+                           outcome ? *outcome : outcome.error().message};
   if (!outcome && !outcome.error().hint.empty())
     check.hint = outcome.error().hint;
   return check;

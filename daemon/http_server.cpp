@@ -161,7 +161,7 @@ public:
     }
     if (!outcome && state_ == state::unanswered) {
       const auto& why = outcome.error();
-      const api::error body{why.code, why.message, why.hint.empty() ? std::nullopt : std::optional{why.hint}};
+      const api::error body{why.code, why.message, unless_empty(why.hint)};
       outcome = co_await reply(status_for(why.code), to_json(body));
     } else if (outcome && state_ == state::streaming) {
       outcome = co_await write("0\r\n\r\n");

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "core/base/add_once.hpp"
 #include "core/base/text.hpp"
 #include "core/cluster/views.hpp"
 #include "daemon/gather.hpp"
@@ -12,12 +13,6 @@
 
 namespace aloft::daemon {
 namespace {
-
-template <class Item>
-void add_once(std::vector<Item>& items, Item item) {
-  if (std::ranges::find(items, item) == items.end())
-    items.push_back(std::move(item));
-}
 
 failure lacks_volumes(std::string_view name) {
   return {ec::unsupported, fmt::format("{} has no volumes", name),

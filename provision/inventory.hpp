@@ -22,7 +22,7 @@ inline api::silent_context as_silent(std::string context, const failure& why) {
   // Whoever shows it names the context already.
   const auto prefix = "context " + quote(context) + ": ";
   return {std::move(context), why.message.substr(why.message.starts_with(prefix) ? prefix.size() : 0),
-          why.hint.empty() ? std::nullopt : std::optional{why.hint}};
+          unless_empty(why.hint)};
 }
 
 } // namespace aloft

@@ -42,6 +42,8 @@ std::optional<Number> parse_number(std::string_view text) {
   return value;
 }
 
+std::optional<std::string> unless_empty(const std::string& text);
+
 /// `1 node`, `2 nodes`.
 std::string counted(size_t count, std::string_view noun);
 

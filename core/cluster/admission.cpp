@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "core/base/add_once.hpp"
 #include "core/base/overloaded.hpp"
 #include "core/base/text.hpp"
 #include "core/cluster/jobs.hpp"
@@ -150,8 +151,7 @@ result<void> admit_launch(cluster& state, const command& order, const launch_com
     record.retry_until_up |= launch.retry_until_up;
     if (record.phase != cluster_phase::provisioning) {
       for (const auto& path : launch.writable_paths)
-        if (std::ranges::find(record.writable_paths, path) == record.writable_paths.end())
-          record.writable_paths.push_back(path);
+        add_once(record.writable_paths, path);
       record.failed_attempts.clear();
       begin_attempt(state, now);
     }

@@ -17,10 +17,6 @@ const node_progress& progress_of(const cluster& state, const node_record& node) 
   return found == state.progress.nodes.end() ? none : found->second;
 }
 
-std::optional<std::string> unless_empty(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional{text};
-}
-
 std::string provisioning_reason(const cluster& state) {
   const auto& record = state.record;
   if (record.retry_at)

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "core/base/add_once.hpp"
+#include "core/base/text.hpp"
 #include "core/cluster/views.hpp"
 #include "core/optimizer/estimate.hpp"
 #include "core/optimizer/refusals.hpp"
@@ -56,7 +58,7 @@ double rounded(double value) {
 
 api::candidate candidate_of(const offer& node, int num_nodes) {
   return {infra_of(node),
-          node.instance_type.empty() ? std::nullopt : std::optional{node.instance_type},
+          unless_empty(node.instance_type),
           accelerators_of(node),
           node.spot,
           rounded(node.price_usd_per_hour * num_nodes),
@@ -140,9 +142,8 @@ private:
           named_refusals_.add(list, wanted, selected.error());
         continue;
       }
-      if (auto& notices = made_.plan.notices;
-          !selected->notice.empty() && std::ranges::count(notices, selected->notice) == 0)
-        notices.push_back(selected->notice);
+      if (!selected->notice.empty())
+        add_once(made_.plan.notices, selected->notice);
       parts.push_back({i, std::move(*selected), estimate(i, list.cloud->name)});
     }
     for (size_t type = 0; type < list.prices->types.size(); ++type)

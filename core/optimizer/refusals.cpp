@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "core/base/add_once.hpp"
 #include "core/base/text.hpp"
 
 namespace aloft {
@@ -29,8 +30,7 @@ void refusal_summary::add(const price_list& list, const resources& wanted, failu
       std::ranges::find_if(reasons_, [&](const reason& known) { return known.why.message == why.message; });
   if (same == reasons_.end())
     same = reasons_.insert(same, {std::move(why)});
-  if (std::ranges::count(same->clouds, list.cloud->name) == 0)
-    same->clouds.emplace_back(list.cloud->name);
+  add_once(same->clouds, std::string{list.cloud->name});
 }
 
 std::vector<failure> refusal_summary::finish() && {

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "core/base/add_once.hpp"
 #include "core/base/text.hpp"
 #include "core/yaml/shape.hpp"
 
@@ -320,9 +321,8 @@ std::vector<accelerator_request> near_matches(const catalog& prices, const accel
     const auto model = to_lower(type.accelerator.model);
     const bool is_near = wanted.memory_gib ? is_model(type.accelerator, wanted)
                                            : model.contains(asked) || asked.contains(model);
-    accelerator_request one{type.accelerator.model, type.accelerator_count};
-    if (is_near && std::ranges::find(found, one) == found.end())
-      found.push_back(std::move(one));
+    if (is_near)
+      add_once(found, {type.accelerator.model, type.accelerator_count});
   }
   return found;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/base/add_once.hpp"
 #include "core/task/sections.hpp"
 #include "core/task/values.hpp"
 
@@ -228,8 +229,7 @@ result<void> add_alternatives(node section, const task_flags& flags, task& out, 
   for (size_t i = 0; i < std::max(accelerators.size(), size_t{1}); ++i) {
     if (!accelerators.empty())
       wanted.accelerators = accelerators[i];
-    if (std::ranges::find(out.alternatives, wanted) == out.alternatives.end())
-      out.alternatives.push_back(wanted);
+    add_once(out.alternatives, wanted);
     if (out.alternatives.size() > most_alternatives)
       return refuse(section.at, fmt::format("resources has more than {} alternatives", most_alternatives));
   }

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "core/base/add_once.hpp"
 #include "core/base/text.hpp"
 #include "provision/kubernetes/gpu_labels.hpp"
 
@@ -51,11 +52,6 @@ census take_census(const gpu_ledger* cluster, const std::string& model) {
 
 std::string listed(const std::set<std::string>& names) {
   return printable(join({names.begin(), names.end()}, ", "));
-}
-
-void add_once(std::vector<std::string>& values, const std::string& value) {
-  if (std::ranges::count(values, value) == 0)
-    values.push_back(value);
 }
 
 /// The rule for a model that no node can give, with no terms yet.

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "core/base/add_once.hpp"
 #include "core/base/text.hpp"
 #include "provision/kubernetes/pod_json.hpp"
 #include "provision/kubernetes/pod_spec.hpp"
@@ -91,8 +92,8 @@ result<void> mount_volumes(json& spec, const create_request& request) {
       added["subPath"] = use.sub_path;
     if (use.access == volume_access::read_only_many)
       added["readOnly"] = true;
-    else if (std::ranges::find(written, name) == written.end())
-      written.push_back(name);
+    else
+      add_once(written, name);
     mounts.push_back(std::move(added));
   }
   for (const auto& [claim, name] : volume_of_claim) {

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
+#include "core/base/add_once.hpp"
 #include "core/base/text.hpp"
 
 namespace aloft::kubernetes {
@@ -12,10 +13,6 @@ namespace {
 
 /// Far more than any node has, and so few that no number of pods overflows a tally.
 constexpr std::int64_t largest_share = std::int64_t{1} << 36;
-
-std::optional<std::string> unless_empty(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional{text};
-}
 
 } // namespace
 
@@ -131,8 +128,8 @@ api::gpu_node gpu_ledger::report_node(const entry& known, const std::vector<cons
   api::gpu_node row{.name = node.name};
   std::vector<std::string> reasons;
   const auto note = [&](std::string reason) {
-    if (!reason.empty() && std::ranges::find(reasons, reason) == reasons.end())
-      reasons.push_back(std::move(reason));
+    if (!reason.empty())
+      add_once(reasons, std::move(reason));
   };
   const auto add_pool = [&](const accelerator_pool& pool) {
     const auto obstacle = why_unavailable(node, tolerations, pool.resource);
