@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 
 #include <fmt/core.h>
@@ -142,6 +143,10 @@ private:
 };
 
 } // namespace
+
+double rounded_usd(double value) {
+  return std::round(value * 1e8) / 1e8;
+}
 
 result<catalog> read_catalog(const source_file& file, const market& cloud) {
   csv_reader reader{file};

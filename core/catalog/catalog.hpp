@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,14 @@ namespace aloft {
 
 /// The price of what is not sold that way.
 constexpr double not_offered = std::numeric_limits<double>::infinity();
+
+/// A catalog's number as the API gives it.
+inline std::optional<double> if_known(double value) {
+  return value > 0 ? std::optional{value} : std::nullopt;
+}
+
+/// Dollars without the noise of binary fractions, so that sums which should tie do.
+double rounded_usd(double value);
 
 struct location {
   std::string region;
@@ -25,6 +34,8 @@ struct listing {
   size_t place = 0;
   double price = not_offered;
   double spot_price = not_offered;
+
+  double price_as(bool spot) const { return spot ? spot_price : price; }
 };
 
 /// One model of accelerator. What is unknown is empty or 0.

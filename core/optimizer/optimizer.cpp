@@ -1,7 +1,6 @@
 #include "core/optimizer/optimizer.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include <fmt/core.h>
@@ -47,21 +46,12 @@ struct row {
   std::map<std::string_view, rank> instance_types;
 };
 
-std::optional<double> unless_unknown(double value) {
-  return value > 0 ? std::optional{value} : std::nullopt;
-}
-
-/// Without the noise of binary fractions, so that sums which should tie do.
-double rounded(double value) {
-  return std::round(value * 1e8) / 1e8;
-}
-
 api::candidate candidate_of(const offer& node, int num_nodes) {
   return {infra_of(node),
           unless_empty(node.instance_type),
           accelerators_of(node),
           node.spot,
-          rounded(node.price_usd_per_hour * num_nodes),
+          rounded_usd(node.price_usd_per_hour * num_nodes),
           node.cpus,
           node.memory_gib};
 }
@@ -94,7 +84,7 @@ private:
   }
 
   rank rank_of(size_t alternative, const run_estimate& run, double price) {
-    const double cost = rounded(run.cost_usd(price));
+    const double cost = rounded_usd(run.cost_usd(price));
     const bool by_time = problem_.goal == objective::time;
     const auto number = static_cast<std::uint16_t>(alternative);
     return {.position = work_.ordered ? number : std::uint16_t{0},
@@ -242,12 +232,12 @@ private:
               one.type->name,
               accelerators_in(*one.type),
               one.spot,
-              rounded(one.price * work_.num_nodes),
-              unless_unknown(one.type->cpus),
-              unless_unknown(one.type->memory_gib)};
+              rounded_usd(one.price * work_.num_nodes),
+              if_known(one.type->cpus),
+              if_known(one.type->memory_gib)};
     }
     const auto run = estimate(one.rank.alternative, cloud);
-    view.estimated_cost_usd = rounded(run.cost_usd(one.price));
+    view.estimated_cost_usd = rounded_usd(run.cost_usd(one.price));
     view.estimated_hours = run.hours;
     return view;
   }

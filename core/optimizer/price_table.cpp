@@ -13,10 +13,6 @@ namespace {
 
 constexpr size_t most_similar_models = 12;
 
-std::optional<double> if_known(double value) {
-  return value > 0 ? std::optional{value} : std::nullopt;
-}
-
 std::optional<double> if_offered(double price) {
   return price < not_offered ? std::optional{price} : std::nullopt;
 }

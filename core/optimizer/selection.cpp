@@ -194,7 +194,7 @@ private:
     double least = not_offered;
     for (const auto& sold : type.listings)
       if (places[sold.place])
-        least = std::min(least, wanted_.use_spot.value_or(false) ? sold.spot_price : sold.price);
+        least = std::min(least, sold.price_as(wanted_.use_spot.value_or(false)));
     return least;
   }
 
@@ -206,7 +206,7 @@ private:
     std::set<std::string> regions;
     for (const auto* type : left_)
       for (const auto& sold : type->listings)
-        if ((is_spot ? sold.spot_price : sold.price) < not_offered)
+        if (sold.price_as(is_spot) < not_offered)
           regions.insert(list_.prices->places[sold.place].region);
     if (regions.empty())
       return misfit(fmt::format("what fits is not sold {}", way),
@@ -300,7 +300,7 @@ result<selection> select_machines(const price_list& list, const resources& wante
 }
 
 double price_for(const listing& sold, const resources& wanted) {
-  const double price = wanted.use_spot.value_or(false) ? sold.spot_price : sold.price;
+  const double price = sold.price_as(wanted.use_spot.value_or(false));
   return price <= wanted.max_hourly_cost.value_or(not_offered) ? price : not_offered;
 }
 

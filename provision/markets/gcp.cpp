@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "core/yaml/shape.hpp"
 #include "provision/markets/families.hpp"
@@ -76,11 +75,6 @@ bool is_only_a_host(const machine_type& type) {
          (yaml::has_word("a2 a3 a4 a4x g2 g4", series_of(type)) || type.name.ends_with("-tpu"));
 }
 
-/// Without the noise of binary fractions.
-double sum_of(double a, double b) {
-  return std::round((a + b) * 1e8) / 1e8;
-}
-
 /// In the zones that have both.
 machine_type joined(const machine_type& host, const machine_type& extra) {
   auto whole = host;
@@ -92,7 +86,8 @@ machine_type joined(const machine_type& host, const machine_type& extra) {
     if (base == host.listings.end() || base->place != part.place)
       continue;
     const double spot = part.spot_price == not_offered ? part.price : part.spot_price;
-    whole.listings.push_back({part.place, sum_of(base->price, part.price), sum_of(base->spot_price, spot)});
+    whole.listings.push_back(
+        {part.place, rounded_usd(base->price + part.price), rounded_usd(base->spot_price + spot)});
   }
   return whole;
 }
