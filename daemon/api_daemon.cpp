@@ -6,6 +6,7 @@
 #include "core/base/text.hpp"
 #include "core/base/version.hpp"
 #include "daemon/api.hpp"
+#include "daemon/gather.hpp"
 #include "daemon/named_accounts.hpp"
 #include "daemon/planner.hpp"
 
@@ -28,55 +29,9 @@ api::account_check report(std::string provider, const std::string& account,
   return check;
 }
 
-/// Checks accounts side by side, so that a dead one delays no other.
-class check_run {
-public:
-  check_run(api_call& call, config settings) : call_{call}, settings_{std::move(settings)} {}
-
-  awaitable<void> add(account_pattern wanted) {
-    if (const auto started = co_await start(wanted); !started)
-      results_->checks.push_back(report(wanted.provider, wanted.account, fail(started.error())));
-  }
-
-  awaitable<std::vector<api::account_check>> finish() {
-    while (results_->pending > 0)
-      co_await results_->changed.wait();
-    co_return results_->checks;
-  }
-
-private:
-  struct results {
-    std::vector<api::account_check> checks;
-    int pending = 0;
-    io::condition changed;
-  };
-
-  awaitable<result<void>> start(const account_pattern& wanted) {
-    auto& providers = call_.daemon.providers;
-    ALOFT_CO_LET(accounts, co_await accounts_named(call_.daemon, wanted, settings_, call_.by));
-    for (const auto& one : accounts) {
-      ++results_->pending;
-      results_->checks.push_back(
-          report(one.provider, one.name, fail(ec::failed, "the check ended with an internal error")));
-      call_.daemon.loop.spawn(check_one(providers.of(one), one, results_, results_->checks.size() - 1));
-    }
-    co_return result<void>{};
-  }
-
-  static awaitable<void> check_one(provider& opened, account which, std::shared_ptr<results> all,
-                                   size_t position) {
-    const auto done = actors::on_completion([all] {
-      --all->pending;
-      all->changed.notify_all();
-    });
-    const auto outcome = co_await opened.check();
-    all->checks[position] = report(which.provider, which.name, outcome);
-  }
-
-  api_call& call_;
-  config settings_;
-  std::shared_ptr<results> results_ = std::make_shared<results>();
-};
+awaitable<result<std::string>> refused(failure why) {
+  co_return fail(std::move(why));
+}
 
 } // namespace
 
@@ -115,18 +70,31 @@ api_reply get_health(api_call& call) {
 
 api_reply check_providers(api_call& call) {
   ALOFT_CO_LET(query, co_await call.body<api::check_query>());
-  ALOFT_CO_LET(settings, co_await call.daemon.loop.offload([&]() -> result<config> {
-    ALOFT_LET(own, read_config(call.daemon.home));
-    return load_config(own, query.config_files);
-  }));
+  ALOFT_CO_LET(settings, co_await call.daemon.current_config(std::move(query.config_files)));
   ALOFT_CO_TRY(check_privileges(settings, call.by));
   if (query.providers.empty())
     for (const auto& kind : call.daemon.providers.kinds())
       query.providers.emplace_back(kind->name());
-  check_run run{call, std::move(settings)};
-  for (const auto& wanted : query.providers)
-    co_await run.add(account_pattern{wanted});
-  co_return co_await call.reply(co_await run.finish());
+  std::vector<account> asked;
+  std::vector<awaitable<result<std::string>>> calls;
+  for (const auto& name : query.providers) {
+    const account_pattern wanted{name};
+    const auto accounts = co_await accounts_named(call.daemon, wanted, settings, call.by);
+    if (!accounts) {
+      asked.push_back({.provider = wanted.provider, .name = wanted.account});
+      calls.push_back(refused(accounts.error()));
+      continue;
+    }
+    for (const auto& one : *accounts) {
+      asked.push_back(one);
+      calls.push_back(call.daemon.providers.of(one).check());
+    }
+  }
+  const auto outcomes = co_await gather(call.daemon.loop, std::move(calls));
+  std::vector<api::account_check> checks;
+  for (size_t i = 0; i < asked.size(); ++i)
+    checks.push_back(report(asked[i].provider, asked[i].name, outcomes[i]));
+  co_return co_await call.reply(checks);
 }
 
 } // namespace aloft::daemon

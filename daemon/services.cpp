@@ -82,10 +82,10 @@ awaitable<result<void>> services::check_health() {
   co_return health;
 }
 
-awaitable<result<config>> services::current_config() {
-  co_return co_await loop.offload([this]() -> result<config> {
+awaitable<result<config>> services::current_config(std::vector<source_file> client_files) {
+  co_return co_await loop.offload([&]() -> result<config> {
     ALOFT_LET(own, read_config(home));
-    return load_config(own);
+    return load_config(own, client_files);
   });
 }
 

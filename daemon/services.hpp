@@ -26,8 +26,8 @@ struct services {
   /// Whether the actors answer, and their writes reach the disk.
   awaitable<result<void>> check_health();
 
-  /// The daemon's config.yaml as it is now.
-  awaitable<result<config>> current_config();
+  /// The daemon's config.yaml as it is now, under a client's layers.
+  awaitable<result<config>> current_config(std::vector<source_file> client_files = {});
 
   os::home home;
   std::string socket_path;
