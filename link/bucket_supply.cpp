@@ -36,7 +36,9 @@ public:
     ALOFT_CO_TRY(co_await send(std::move(order)));
     auto answer = co_await receive();
     if (const auto* lack = answer ? std::get_if<supply::lacks_rclone>(&*answer) : nullptr) {
-      ALOFT_CO_LET(path, co_await loop_.offload([&] { return find_rclone(lack->machine); }));
+      constexpr size_t longest_machine = 64;
+      ALOFT_CO_LET(path, co_await loop_.offload(
+                             [&] { return find_rclone(lack->machine.substr(0, longest_machine)); }));
       ALOFT_CO_TRY(co_await send_program(path));
       answer = co_await receive();
     }
@@ -110,7 +112,10 @@ private:
 
 protocol::bucket on_wire(const bucket_use& use) {
   const auto inside = use.place.name + (use.path.empty() ? "" : '/' + use.path);
-  protocol::bucket made{.key = manifest::hash_of(to_json(use)),
+  // A running mount is renewed by its key, so that stays as it was before there were logins.
+  auto identity = to_json(use);
+  replace_all(identity, R"(,"login":null)", "");
+  protocol::bucket made{.key = manifest::hash_of(identity),
                         .target = use.target,
                         .remote = fmt::format("{}:{}", remote_name, inside),
                         .title = "the bucket " + quote(inside),

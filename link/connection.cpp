@@ -9,6 +9,8 @@ namespace aloft::link {
 namespace {
 
 constexpr size_t openings_per_account = 32;
+/// A node that takes its agent drop by drop holds one of those.
+constexpr duration longest_handshake = 10min;
 constexpr size_t max_reason_bytes = 2000;
 
 /// A text of the agent's, fit to be stored and shown.
@@ -142,8 +144,10 @@ awaitable<result<void>> connection::connect() {
     stream_->close();
     co_return fail(*closed_);
   }
-  ALOFT_CO_TRY(co_await shake_hands(
-      {*stream_, node_.name, builds, frames_, [this] { silent_since_ = clock::now(); }}));
+  const auto note_progress = [this, until = clock::now() + longest_handshake] {
+    silent_since_ = std::min(clock::now(), until);
+  };
+  ALOFT_CO_TRY(co_await shake_hands({*stream_, node_.name, builds, frames_, note_progress}));
   is_ready_ = true;
   state_changed_.notify_all();
   co_return result<void>{};
@@ -190,7 +194,8 @@ awaitable<result<void>> connection::store_output(const protocol::output& piece) 
   if (needs.on_output)
     needs.on_output(log);
   if (waiting = unfinished_call(piece.call); !stored && waiting != nullptr) {
-    waiting->muted = true;
+    waiting->muted = waiting->was_cut_off = true;
+    waiting->changed.notify_all();
     send(protocol::encode(protocol::mute{piece.call}));
   }
   co_return result<void>{};
@@ -201,7 +206,8 @@ result<void> connection::note(protocol::to_daemon message) {
   const auto apply = overloaded{
       [](call_state& waiting, protocol::lacking& news) {
         waiting.lacking = std::move(news.hashes);
-        return waiting.log && !waiting.lacking->empty();
+        return waiting.log && !waiting.lacking->empty() &&
+               waiting.lacking->size() <= protocol::max_lacking_hashes;
       },
       [](call_state& waiting, protocol::started&) {
         waiting.started = true;

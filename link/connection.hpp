@@ -27,6 +27,8 @@ struct call_state {
   std::optional<step_id> log;
   std::uint64_t offset = 0;
   bool muted = false;
+  /// It was muted while it ran, so its end says nothing of what the log lacks.
+  bool was_cut_off = false;
 
   std::optional<std::vector<std::string>> lacking;
   bool started = false;

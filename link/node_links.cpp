@@ -42,14 +42,23 @@ std::string run_frame(const call& waiting, step& work) {
 awaitable<result<void>> send_pack(io::event_loop& loop, call& waiting, step_files& files,
                                   std::vector<std::string> hashes) {
   ALOFT_CO_LET(source, co_await loop.offload([&] { return files.pack_of(std::move(hashes)); }));
+  // Each trip to the pool leaves the line idle, so it fetches several pieces.
+  constexpr size_t pieces_in_a_read = 8;
+  std::string read;
+  std::string_view unsent;
   // A cancel ends the call in the middle of its pack.
   while (!waiting.outcome) {
-    ALOFT_CO_LET(piece, co_await loop.offload([&] { return source->read(protocol::piece_bytes); }));
-    const bool is_end = piece.empty();
-    waiting.link().send(protocol::encode(protocol::pack{waiting.id(), std::move(piece)}));
-    if (is_end)
-      break;
+    if (unsent.empty()) {
+      ALOFT_CO_LET(more, co_await loop.offload(
+                             [&] { return source->read(pieces_in_a_read * protocol::piece_bytes); }));
+      unsent = read = std::move(more);
+    }
     co_await waiting.link().flush();
+    const auto piece = unsent.substr(0, protocol::piece_bytes);
+    waiting.link().send(protocol::encode(protocol::pack{waiting.id(), std::string{piece}}));
+    if (piece.empty())
+      break;
+    unsent.remove_prefix(piece.size());
   }
   co_return result<void>{};
 }
@@ -64,14 +73,28 @@ awaitable<result<void>> ask(call& waiting, protocol::to_agent request) {
   co_return result<void>{};
 }
 
-/// Serves the call until it has an outcome.
+/// Returns when the log can go on, which is true, or has been ended for good.
+awaitable<result<bool>> await_disk(const node_links::dependencies& needs, step_id log) {
+  const auto deadline = std::chrono::steady_clock::now() + needs.disk_patience;
+  while (true) {
+    ALOFT_CO_LET(logged, needs.logs.end(log));
+    if (logged.full || !needs.logs.is_disk_short())
+      co_return !logged.full;
+    if (std::chrono::steady_clock::now() >= deadline)
+      ALOFT_CO_TRY(co_await needs.loop.offload([&] { return needs.logs.give_up(log); }));
+    else
+      co_await io::sleep_for(500ms);
+  }
+}
+
+/// Serves the call until it has an outcome, or its output is refused.
 awaitable<void> follow(const node_links::dependencies& needs, call& waiting, const step& work,
-                       std::function<void()> on_started) {
+                       std::function<void()>& on_started) {
   step_files files{needs.uploads, work};
   while (true) {
     if (waiting.started && on_started)
       std::exchange(on_started, {})();
-    if (waiting.outcome)
+    if (waiting.outcome || waiting.was_cut_off)
       co_return;
     if (!waiting.lacking) {
       co_await waiting.changed.wait();
@@ -135,6 +158,8 @@ awaitable<result<step_end>> node_links::run(node_ref node, step work, std::funct
   call waiting{impl_->link_to(node)};
   ALOFT_CO_TRY(co_await waiting.link().ready());
 
+  // An agent that ends calls without reading them must not make their frames pile up.
+  co_await waiting.link().flush();
   // Should another call be appending to this log, the store drops what it has already.
   ALOFT_CO_LET(logged, co_await needs.loop.offload([&] { return needs.logs.end(work.id); }));
   waiting.log = work.id;
@@ -145,8 +170,17 @@ awaitable<result<step_end>> node_links::run(node_ref node, step work, std::funct
     co_return step_end{.reason = fmt::format("the script and its variables exceed {} MiB", limit >> 20)};
   waiting.link().send(std::move(frame));
 
-  co_await follow(needs, waiting, work, std::move(on_started));
+  co_await follow(needs, waiting, work, on_started);
+  if (std::exchange(waiting.was_cut_off, false)) {
+    ALOFT_CO_LET(can_go_on, co_await await_disk(needs, work.id));
+    if (can_go_on)
+      co_return fail(ec::unavailable, "the job's output had to wait for room on the daemon's disk");
+    co_await follow(needs, waiting, work, on_started);
+  }
   if (*waiting.outcome) {
+    // They would be cancelled and asked after again, without end.
+    if (work.id.stage == stage::run && !work.spares_leftovers)
+      (*waiting.outcome)->left_processes = false;
     ALOFT_CO_TRY(co_await needs.loop.offload([&] { return needs.logs.sync(work.id); }));
     waiting.link().send(protocol::encode(protocol::collected{name_on_node(work.id)}));
   }
@@ -154,6 +188,9 @@ awaitable<result<step_end>> node_links::run(node_ref node, step work, std::funct
 }
 
 awaitable<result<void>> node_links::cancel(node_ref node, step_id which, std::chrono::seconds grace) {
+  // Whoever cancels a job wants its GPUs back more than its last output.
+  if (const auto& needs = impl_->context->needs; needs.logs.is_disk_short())
+    (void)co_await needs.loop.offload([&] { return needs.logs.give_up(which); });
   call waiting{impl_->link_to(node)};
   co_return co_await ask(waiting,
                          protocol::cancel{waiting.id(), name_on_node(which), seconds_on_wire(grace)});

@@ -28,6 +28,8 @@ public:
     duration silence_limit = 30s;
     /// How much longer an armed node waits after a step whose output or end `run` has not returned.
     std::chrono::seconds uncollected_patience = 6h;
+    /// How long output waits on its node for room on this disk. Its job cannot end meanwhile.
+    duration disk_patience = 10min;
   };
 
   explicit node_links(dependencies needs);

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <fcntl.h>
 #include <map>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include "agent/manifest/file_hashes.hpp"
 #include "agent/manifest/file_lock.hpp"
 #include "agent/manifest/pack.hpp"
+#include "os/system.hpp"
 
 namespace aloft::manifest {
 namespace {
@@ -88,6 +90,9 @@ private:
   result<void> end_blob() override {
     if (!file_)
       return {};
+    // The disk then works while the next files arrive, and not only at the sync.
+    if (synced_)
+      ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
     file_ = {};
     staged_.emplace(current_.hash, current_.size_bytes);
     staged_bytes_ += current_.size_bytes;
@@ -213,6 +218,26 @@ result<void> blob_directory::remove_leftovers() const {
     if (const auto path = incoming + '/' + name; file_lock::take(path, LOCK_EX | LOCK_NB))
       ALOFT_TRY(os::remove_tree(path));
   return {};
+}
+
+blob_finder::blob_finder(const blob_directory& blobs)
+    : directory_{::open(blobs.path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)},
+      stale_before_{os::now() - 1h} {}
+
+std::optional<std::uint64_t> blob_finder::size_of(const std::string& hash) const {
+  struct stat status{};
+  if (::fstatat(directory_.get(), hash.c_str(), &status, 0) != 0)
+    return std::nullopt;
+  return status.st_size;
+}
+
+std::optional<std::uint64_t> blob_finder::use(const std::string& hash) const {
+  struct stat status{};
+  if (::fstatat(directory_.get(), hash.c_str(), &status, 0) != 0 ||
+      (to_timestamp(status.st_mtim) < stale_before_ &&
+       ::utimensat(directory_.get(), hash.c_str(), nullptr, 0) != 0))
+    return std::nullopt;
+  return status.st_size;
 }
 
 } // namespace aloft::manifest

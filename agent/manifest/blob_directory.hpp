@@ -67,4 +67,18 @@ private:
   os::durability how_;
 };
 
+/// Looks many blobs up, at a fraction of the cost of their whole paths.
+class blob_finder {
+public:
+  explicit blob_finder(const blob_directory& blobs);
+
+  std::optional<std::uint64_t> size_of(const std::string& hash) const;
+  /// Likewise, and notes the use, to within an hour.
+  std::optional<std::uint64_t> use(const std::string& hash) const;
+
+private:
+  os::descriptor directory_;
+  timestamp stale_before_;
+};
+
 } // namespace aloft::manifest

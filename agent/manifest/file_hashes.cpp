@@ -67,6 +67,7 @@ hash_cache::hash_cache(std::string file) : file_{std::move(file)}, opened_at_{os
   auto records = std::string_view{*bytes}.substr(hash_length);
   if (!bytes->starts_with(hash_of(records)))
     return;
+  stored_.reserve(records.size() / record_bytes);
   for (; records.size() >= record_bytes; records.remove_prefix(record_bytes))
     stored_.emplace(records.substr(0, hash_length), records.substr(hash_length, hash_length));
 }

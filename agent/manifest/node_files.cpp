@@ -61,11 +61,12 @@ result<std::string> resolve(const std::string& target, const std::string& home) 
 std::vector<std::string> missing_contents(const blob_directory& blobs, const listing& files) {
   std::vector<std::string> missing;
   std::unordered_set<std::string_view> seen;
+  const blob_finder finder{blobs};
   for (const auto& item : files.entries) {
-    if (item.kind != entry_kind::file || !seen.insert(item.hash).second)
+    if (item.kind != entry_kind::file)
       continue;
-    const auto size_bytes = blobs.size_of(item.hash);
-    if (size_bytes == item.size_bytes)
+    const auto size_bytes = finder.size_of(item.hash);
+    if (size_bytes == item.size_bytes || !seen.insert(item.hash).second)
       continue;
     // Cut short by a power cut, and in the way of a good copy.
     if (size_bytes)

@@ -1,5 +1,7 @@
 #include "core/json/json.hpp"
 
+#include <cstring>
+
 #include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
 
@@ -15,14 +17,34 @@ bool is_plain(unsigned char byte) {
   return byte >= 0x20 && byte < 0x7f && byte != '"' && byte != '\\';
 }
 
+/// How many bytes at the start are plain. A job's output all passes through here, so it looks at eight at
+/// once.
+size_t plain_length(std::string_view bytes) {
+  constexpr std::uint64_t ones = 0x0101'0101'0101'0101;
+  size_t length = 0;
+  for (std::uint64_t word = 0; length + sizeof word <= bytes.size(); length += sizeof word) {
+    std::memcpy(&word, bytes.data() + length, sizeof word);
+    // Each term sets a byte's top bit if it is, in turn: below a space, above a tilde, a quote or a
+    // backslash.
+    if (((word - 0x20 * ones) | word | (word + ones) | ((word ^ '"' * ones) - ones) |
+         ((word ^ '\\' * ones) - ones)) &
+        0x80 * ones)
+      break;
+  }
+  while (length < bytes.size() && is_plain(bytes[length]))
+    ++length;
+  return length;
+}
+
 } // namespace
 
 void append_json_string(std::string& out, std::string_view bytes) {
+  // With room for its escapes and for what follows, so that a long one is not copied again.
+  if (bytes.size() > out.capacity())
+    out.reserve(out.size() + bytes.size() + bytes.size() / 8);
   out += '"';
   while (!bytes.empty()) {
-    size_t length = 0;
-    while (length < bytes.size() && is_plain(bytes[length]))
-      ++length;
+    size_t length = plain_length(bytes);
     const auto first = static_cast<unsigned char>(bytes.front());
     if (first >= 0x80 && !starts_with_byte_escape(bytes))
       length = utf8_length(bytes);

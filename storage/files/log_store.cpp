@@ -1,6 +1,7 @@
 #include "storage/files/log_store.hpp"
 
 #include <algorithm>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@ namespace aloft::storage {
 namespace {
 
 constexpr size_t search_bytes = size_t{64} << 10;
+constexpr std::uint64_t write_behind_bytes = 8 << 20;
 
 /// Not open if there is no log.
 result<os::descriptor> open_to_read(const std::string& path) {
@@ -144,8 +146,32 @@ result<std::uint64_t> log_store::append(const step_id& step, std::uint64_t offse
     return os::fail_with_errno("write", path);
   const auto size_bytes = before.size_bytes + fitting.size();
   if (fitting.size() < bytes.size())
-    return close_log(file->get(), path, size_bytes, quota_room <= disk_room ? over_quota() : disk_full());
+    return quota_room <= disk_room ? close_log(file->get(), path, size_bytes, over_quota())
+                                   : fail(disk_full());
+  // Left to pile up, a flood would reach the disk all at once, ahead of everyone's records.
+  if (size_bytes / write_behind_bytes != before.size_bytes / write_behind_bytes)
+    ::sync_file_range(file->get(), 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
   return size_bytes;
+}
+
+bool log_store::is_disk_short() const {
+  // With some to spare, or output would start and stop with each piece.
+  constexpr std::uint64_t spare_bytes = 1 << 20;
+  const auto free_bytes = os::free_bytes(os::exists(directory_) ? directory_ : os::parent_of(directory_));
+  return free_bytes && *free_bytes - std::min(*free_bytes, spare_bytes) <= reserve_bytes_;
+}
+
+result<void> log_store::give_up(const step_id& step) {
+  ALOFT_LET(path, path_of(step));
+  ALOFT_LET(before, end(step));
+  if (before.full)
+    return {};
+  ALOFT_LET(file, open_to_append(path));
+  ALOFT_LET(whole, extent_of(file.get(), path));
+  if (whole.full)
+    return {};
+  const auto closed = close_log(file.get(), path, whole.size_bytes, disk_full());
+  return closed.error().code == ec::no_space ? result<void>{} : closed;
 }
 
 result<void> log_store::expire(const std::function<bool(const cluster_id&, job_id)>& has_expired) {
@@ -168,6 +194,11 @@ result<void> log_store::expire(const std::function<bool(const cluster_id&, job_i
       ::rmdir(folder.c_str());
   }
   return {};
+}
+
+result<void> log_store::remove_all_of(const cluster_id& cluster) {
+  ALOFT_LET(any, path_of({cluster}));
+  return os::remove_tree(os::parent_of(any));
 }
 
 result<void> log_store::sync(const step_id& step) {

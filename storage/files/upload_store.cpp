@@ -231,11 +231,11 @@ upload_store::~upload_store() = default;
 result<std::vector<std::string>> upload_store::missing(std::uint32_t user,
                                                        const std::vector<std::string>& hashes) {
   ALOFT_TRY(check_hashes(hashes));
-  const auto blobs = state_->blobs_of(user);
+  const manifest::blob_finder blobs{state_->blobs_of(user)};
   const std::shared_lock lock{state_->presence};
   std::vector<std::string> lacking;
   for (const auto& hash : hashes)
-    if (!blobs.touch(hash))
+    if (!blobs.use(hash))
       lacking.push_back(hash);
   return lacking;
 }
@@ -262,12 +262,14 @@ result<upload_store::contents> upload_store::inspect(std::uint32_t user, const s
   if (!blobs.touch(manifest))
     return not_uploaded("the manifest " + manifest);
   ALOFT_LET(files, blobs.read_manifest(manifest));
+  const manifest::blob_finder finder{blobs};
   for (const auto& item : files.entries) {
     if (item.kind != manifest::entry_kind::file)
       continue;
-    if (!blobs.touch(item.hash))
+    const auto size_bytes = finder.use(item.hash);
+    if (!size_bytes)
       return not_uploaded(item.path.empty() ? "the file " + item.hash : quote(item.path));
-    if (blobs.size_of(item.hash) != item.size_bytes)
+    if (size_bytes != item.size_bytes)
       return fail(ec::invalid,
                   fmt::format("the manifest gives {} a size that it does not have", quote(item.path)));
   }

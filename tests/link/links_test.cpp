@@ -2,8 +2,10 @@
 
 #include <catch2/catch.hpp>
 
+#include "agent/manifest/hash.hpp"
 #include "agent/protocol/frames.hpp"
 #include "core/base/text.hpp"
+#include "link/bucket_supply.hpp"
 #include "os/files.hpp"
 #include "rig.hpp"
 
@@ -86,6 +88,13 @@ TEST_CASE_METHOD(rig, "a noisy step holds up neither another nor its own cancel"
   CHECK(end_of(running) == step_end{143});
 }
 
+TEST_CASE("a mount keeps the key by which an earlier release knew it") {
+  const bucket_use use{.target = "/a", .place = {"s3", "", "b"}};
+  CHECK(link::on_wire(use).key ==
+        manifest::hash_of(R"({"target":"/a","place":{"store":"s3","account":"","name":"b"},"path":"",)"
+                          R"("is_copy":false,"is_read_only":false,"rights":"none","options":{}})"));
+}
+
 TEST_CASE("a step whose log is full still runs to its end") {
   rig test{10000};
   const auto work = test.job("seq 500000; exit 3");
@@ -159,6 +168,8 @@ TEST_CASE_METHOD(rig, "an agent that talks nonsense loses its link, and gets not
        {protocol::encode(protocol::output{1, 5, "gap"}), "out of turn"},
        {protocol::encode(protocol::accepted{1}), "out of turn"},
        {protocol::encode(protocol::ended{1, std::nullopt, ""}), "out of turn"},
+       {protocol::encode(protocol::lacking{1, std::vector<std::string>(protocol::max_lacking_hashes + 1)}),
+        "out of turn"},
        {protocol::encode(protocol::lacking{1, {private_tree}}), "not the job's"}}));
   write("hello", protocol::encode(protocol::hello{protocol::version, node.name}));
   write("reply", reply);
@@ -169,6 +180,15 @@ TEST_CASE_METHOD(rig, "an agent that talks nonsense loses its link, and gets not
   REQUIRE(!end);
   CHECK_THAT(end.error().message, Contains(complaint));
   CHECK(log(work).empty());
+}
+
+TEST_CASE_METHOD(rig, "an agent is not believed that a job left processes which it was to end") {
+  write("hello", protocol::encode(protocol::hello{protocol::version, node.name}));
+  write("reply", protocol::encode(protocol::ended{1, 0, "", true}));
+  cloud.prefix = {"sh", "-c", "cat ~/hello; head -c 1 >/dev/null; cat ~/reply; cat >/dev/null"};
+  auto work = job("true");
+  work.spares_leftovers = GENERATE(false, true);
+  CHECK(wait(start(work)).value().left_processes == work.spares_leftovers);
 }
 
 TEST_CASE_METHOD(rig, "a quiet job keeps its link, and a frozen agent loses it") {

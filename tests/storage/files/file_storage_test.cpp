@@ -103,6 +103,9 @@ TEST_CASE("a full log says why, and stays full") {
   SECTION("at the disk's reserve") {
     log_store logs{top / "logs", plenty, plenty};
     CHECK_THAT(failure_of(logs.append(first, 0, "a")).hint, Contains("daemon.disk_reserve_mib"));
+    CHECK(logs.is_disk_short());
+    CHECK_FALSE(must(logs.end(first)).full);
+    must(logs.give_up(first));
     CHECK_THAT(must(logs.read(first, 0, 999)), Catch::StartsWith("aloft: the daemon's disk is nearly full"));
   }
   log_store roomy{top / "logs", plenty, 0};
