@@ -157,9 +157,8 @@ awaitable<result<void>> admit_and_serve(const route& one, api_call& call) {
   if (!request.peer_uid && one.least != anyone) {
     auto token = daemon.tokens.check(request.authorization);
     if (!token) {
-      const auto& why = token.error();
-      ALOFT_CO_TRY(co_await call.http.reply(401, to_json(api::error{why.code, why.message, why.hint})));
-      co_return fail(why);
+      ALOFT_CO_TRY(co_await call.http.refuse(401, token.error()));
+      co_return fail(token.error());
     }
     watch = daemon.tokens.watch(token->view.id, &call, [&call] { call.http.hang_up(); });
     call.token = std::move(*token);

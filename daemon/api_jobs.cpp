@@ -119,7 +119,7 @@ api_reply put_submission(api_call& call) {
   sent.uploads.resize(made.tasks.size());
   for (size_t i = 0; i < made.tasks.size(); ++i) {
     const bool follows_others = !sent.after.empty() || !made.order.record.tasks[i].parents.empty();
-    ALOFT_CO_TRY(co_await prepare_buckets(call.daemon, made.tasks[i], sent.uploads[i].mounts, call.by,
+    ALOFT_CO_TRY(co_await prepare_buckets(call.daemon, made.tasks[i], sent.uploads[i].mounts, made.order.by,
                                           {holder_kind::submission, id.text}, follows_others));
   }
   made.order.record.id = id;
@@ -188,7 +188,7 @@ api_reply apply_pool(api_call& call) {
   ALOFT_CO_LET(sent, co_await call.body<api::pool_submission>());
   ALOFT_CO_TRY(request_named(sent.id.text));
   ALOFT_CO_LET(made, co_await plan_pool(call.daemon, name, sent, call.by));
-  ALOFT_CO_TRY(co_await prepare_buckets(call.daemon, made.work, sent.uploads.mounts, call.by,
+  ALOFT_CO_TRY(co_await prepare_buckets(call.daemon, made.work, sent.uploads.mounts, made.order.by,
                                         {holder_kind::submission, made.order.id.text}));
   ALOFT_CO_TRY(co_await manage(call.daemon, std::move(made.order)));
   ALOFT_CO_LET(view, co_await view_of_pool(call.daemon, name));

@@ -9,7 +9,7 @@ namespace {
 
 using storage::token_record;
 
-constexpr double most_days = 3650;
+constexpr double most_token_days = 3650;
 constexpr size_t longest_name = 100;
 constexpr duration session_life = 12h;
 
@@ -66,9 +66,9 @@ api_reply list_tokens(api_call& call) {
 api_reply issue_token(api_call& call) {
   ALOFT_CO_TRY(check_is_no_session(call));
   ALOFT_CO_LET(order, co_await call.body<api::token_order>());
-  if (order.days <= 0 || order.days > most_days)
+  if (order.days <= 0 || order.days > most_token_days)
     co_return fail(ec::invalid, fmt::format("a token lasts for more than 0 and at most {} days, not {}",
-                                            most_days, order.days));
+                                            most_token_days, order.days));
   if (order.name.size() > longest_name)
     co_return fail(ec::invalid, fmt::format("a token's name has at most {} bytes", longest_name));
   ALOFT_CO_LET(holder, co_await find_holder(call, order.user));

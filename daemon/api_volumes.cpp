@@ -100,7 +100,8 @@ awaitable<result<std::vector<api::volume>>> find_volumes(api_call& call, volume_
         call.by.selects(state.record.owner, is_named || filter.all_users))
       chosen.push_back(state.record);
   }
-  const auto sightings = filter.refresh ? co_await survey_volumes(call.daemon, chosen) : volume_sightings{};
+  const auto sightings =
+      filter.refresh ? co_await survey_volumes(call.daemon, chosen, true) : volume_sightings{};
   std::vector<api::volume> views;
   for (const auto& record : chosen) {
     const auto seen = sightings.find(record.wanted.name);

@@ -15,6 +15,7 @@ namespace {
 
 /// The loop's timers stand still while a laptop sleeps, and the stores' clocks do not.
 constexpr duration longest_nap = 15s;
+constexpr size_t renewals_at_once = 16;
 
 protocol::supply::access access_of(const std::string& key, const buckets::grant& given) {
   protocol::supply::access made{key};
@@ -92,12 +93,13 @@ void bucket_leases::note(const node_ref& node, const result<timestamp>& due) {
 }
 
 awaitable<result<timestamp>> bucket_leases::renew(node_ref node) {
-  const auto turn = co_await renewals_.acquire();
   const auto id = leases_[node].cluster;
   ALOFT_CO_LET(record,
                co_await daemon_.loop.offload([&] { return daemon_.state.records().find_cluster(id); }));
   if (!record)
     co_return timestamp::max();
+  const auto turn =
+      co_await renewals_.try_emplace(record->owner.uid, renewals_at_once).first->second.acquire();
   // One that is started again gets a step, and so a new lease.
   const auto known = std::ranges::find(record->nodes, node.name, &node_record::name);
   if (known == record->nodes.end() || known->phase != node_phase::ready ||

@@ -39,7 +39,8 @@ private:
   buckets::desk& desk_;
   std::map<node_ref, lease> leases_;
   std::uint64_t last_call_ = 0;
-  io::semaphore renewals_{16};
+  /// By owner, so that one user's slow agents let no other's keys expire.
+  std::map<std::uint32_t, io::semaphore> renewals_;
   io::condition changed_;
 };
 

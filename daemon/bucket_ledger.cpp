@@ -83,6 +83,9 @@ awaitable<result<void>> bucket_ledger::hold(claim wanted) {
                                              .is_persistent = false,
                                              .user = wanted.user,
                                              .created_at = os::now()});
+  // Whoever makes it deletes it.
+  if (found == finding::no_bucket)
+    record.place = place;
   record.is_persistent |= wanted.is_persistent.value_or(false);
   record.state = found == finding::no_bucket ? bucket_state::creating : bucket_state::ready;
   add_once(record.holders, wanted.holder);

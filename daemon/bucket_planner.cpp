@@ -9,6 +9,7 @@
 #include "agent/manifest/blob_directory.hpp"
 #include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
+#include "core/config/workspaces.hpp"
 #include "daemon/bucket_service.hpp"
 #include "os/system.hpp"
 #include "provision/buckets/addresses.hpp"
@@ -26,15 +27,16 @@ constexpr auto only_public =
     "public one, or pass credentials of their own as secrets, and copy in setup";
 
 /// A bucket that aloft has made stays where it is, whatever has been set up since.
-awaitable<result<bucket_place>> locate(bucket_service& service, bucket_place place, std::string cloud) {
+awaitable<result<bucket_place>> locate(bucket_service& service, bucket_place place, std::string cloud,
+                                       const config& workspace) {
   ALOFT_CO_LET(namesakes, co_await service.ledger.records(place.name));
   for (const auto& one : namesakes)
     if (place.store.empty() || place.store == one.place.store)
       co_return one.place;
-  ALOFT_CO_LET(store, place.store.empty() ? co_await service.desk.usual_store(std::move(cloud))
+  ALOFT_CO_LET(store, place.store.empty() ? co_await service.desk.usual_store(std::move(cloud), workspace)
                                           : service.desk.store_named(place.store));
-  ALOFT_CO_LET(account, co_await store->own_account());
-  place = {std::string{store->name()}, account, place.name};
+  ALOFT_CO_LET(account, co_await store->own_account(store->login_in(workspace).value_or(store_login{})));
+  place = {std::string{store->name()}, account, place.name, store->login_in(workspace)};
   ALOFT_CO_TRY(buckets::check_names(place));
   co_return place;
 }
@@ -45,13 +47,18 @@ bool is_open_to_all(const team_settings& team, const bucket_place& place) {
   });
 }
 
-awaitable<result<std::vector<wish>>> resolve(services& daemon, const task& work, const caller& by) {
+awaitable<result<std::vector<wish>>> resolve(services& daemon, const task& work, caller by) {
   ALOFT_CO_LET(wishes, buckets::wishes_of(work));
+  if (wishes.empty())
+    co_return std::move(wishes);
+  std::vector<source_file> layers{workspace_choice(by.who.workspace)};
+  ALOFT_CO_LET(workspace, co_await daemon.config_for(by, std::move(layers)));
   const auto rules = daemon.rules.current();
   for (auto& one : wishes) {
     auto& use = one.use;
     if (one.is_named() && (by.is_admin || !rules->team.open_buckets.empty())) {
-      ALOFT_CO_LET(place, co_await locate(*daemon.buckets, use.place, work.alternatives.at(0).place.cloud));
+      ALOFT_CO_LET(
+          place, co_await locate(*daemon.buckets, use.place, work.alternatives.at(0).place.cloud, workspace));
       use.place = place;
     }
     const bool is_trusted = by.is_admin || is_open_to_all(rules->team, use.place);
@@ -60,7 +67,10 @@ awaitable<result<std::vector<wish>>> resolve(services& daemon, const task& work,
           ec::forbidden,
           fmt::format("the bucket {} would be reached with the daemon's rights", quote(use.place.name)),
           only_public);
-    ALOFT_CO_TRY(daemon.buckets->desk.store_named(use.place.store));
+    ALOFT_CO_LET(store, daemon.buckets->desk.store_named(use.place.store));
+    // One that the daemon's usual credentials made is theirs in every workspace.
+    if (!one.is_named() || use.place.login)
+      use.place.login = is_trusted ? store->login_in(workspace) : std::nullopt;
     use.rights = !is_trusted      ? bucket_rights::none
                  : one.is_named() ? bucket_rights::daemons
                                   : bucket_rights::daemons_if_any;

@@ -13,6 +13,7 @@ struct bucket_plan {
   std::vector<writable_path> writable_paths;
 };
 
+/// Buckets are reached with the credentials of the workspace that `by` is in.
 /// It calls nobody and changes nothing. `not_found` means that no store is set up for a bucket with a name.
 awaitable<result<bucket_plan>> plan_buckets(services& daemon, const task& work, const caller& by);
 

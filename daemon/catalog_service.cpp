@@ -21,7 +21,7 @@ constexpr auto mirror_url = "https://skypilot-catalog.s3.us-east-1.amazonaws.com
 constexpr duration freshness = 7h;
 constexpr duration longest_download = 3min;
 /// Both count from the start of a download: behind a firewall that drops packets, one hangs for minutes.
-constexpr duration longest_wait = 20s;
+constexpr duration wait_for_download = 20s;
 constexpr duration longest_wait_for_retry = 2s;
 /// After a failure.
 constexpr duration pause_if_missing = 1min;
@@ -61,7 +61,7 @@ awaitable<catalog_set> catalog_service::get(std::vector<const market*> clouds, c
     // One that ended after the files were read counts too.
     if (!last.is_running && last.ended_at + pause < began) {
       last.is_running = true;
-      last.awaited_until = began + (is_retry ? longest_wait_for_retry : longest_wait);
+      last.awaited_until = began + (is_retry ? longest_wait_for_retry : wait_for_download);
       loop_.spawn(run_download(*clouds[i], settings.url));
     }
     if (!is_old)

@@ -7,8 +7,7 @@
 #include "actors/log.hpp"
 #include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
-#include "core/config/load.hpp"
-#include "core/yaml/parse.hpp"
+#include "core/config/layers.hpp"
 #include "os/files.hpp"
 #include "os/system.hpp"
 #include "provision/config_file.hpp"
@@ -17,9 +16,9 @@
 namespace aloft::daemon {
 
 result<config_ptr> checked_config::from(source_file file) {
-  ALOFT_LET(settings, load_config(registered_rules(), file));
-  ALOFT_LET(root, yaml::parse_document(file));
-  ALOFT_LET(team, read_team_settings(root));
+  ALOFT_LET(layers, parse_layers(registered_rules(), file, {}, {}));
+  ALOFT_LET(team, read_team_settings(*layers.daemon));
+  ALOFT_LET(settings, merge_layers(registered_rules(), std::move(layers), {}));
   return std::make_shared<const checked_config>(std::move(file), std::move(settings), std::move(team),
                                                 to_hex(os::random_bytes(8)));
 }

@@ -19,7 +19,7 @@ using line = storage::callback_queue::line;
 constexpr size_t most_at_once = 8;
 constexpr duration time_limit = 60s;
 /// Each look goes through all that waits, and a sweep adds to that many times a second.
-constexpr duration pause_between_looks = 100ms;
+constexpr duration pause_between_checks = 100ms;
 constexpr duration pause_after_trouble = 10s;
 constexpr size_t logged_error_bytes = 300;
 
@@ -90,7 +90,7 @@ public:
         if (may_have_more_.insert_or_assign(one, true).second)
           daemon_.loop.spawn(serve(one));
       co_await changes.next(24h);
-      co_await io::sleep_for(pause_between_looks);
+      co_await io::sleep_for(pause_between_checks);
     }
   }
 

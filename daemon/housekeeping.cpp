@@ -21,7 +21,11 @@ result<void> add_managed_uploads(services& daemon, std::vector<storage::upload_s
   for (const auto& pool : board.pools)
     sources[pool.source] = pool.owner.uid;
   for (const auto& [id, uid] : sources) {
-    for (const auto& files : read_source(daemon, id).value_or(api::job_submission{}).uploads) {
+    const auto source = read_source(daemon, id);
+    // One that cannot be read now may still need its files.
+    if (!source && source.error().code != ec::conflict)
+      return fail(source.error());
+    for (const auto& files : source.value_or(api::job_submission{}).uploads) {
       if (files.workdir)
         needed.push_back({uid, *files.workdir});
       for (const auto& [target, manifest] : files.mounts)
@@ -54,6 +58,11 @@ result<void> expire_logs(services& daemon, timestamp cutoff) {
   });
 }
 
+result<void> expire_past_clusters(services& daemon, timestamp cutoff) {
+  return storage::expire_history(daemon.state.db(), cutoff,
+                                 [&](const cluster_id& id) { return daemon.logs.remove_all_of(id); });
+}
+
 /// It blocks.
 void expire_once(services& daemon) {
   const auto kept = daemon.rules.current()->team.retention;
@@ -67,6 +76,7 @@ void expire_once(services& daemon) {
   expire("events", kept.events, db, storage::expire_events);
   expire("audit entries", kept.audit, db, storage::expire_audit);
   expire("logs", kept.logs, daemon, expire_logs);
+  expire("clusters", kept.history, daemon, expire_past_clusters);
   expire("uploads", kept.uploads, daemon, expire_uploads);
 }
 

@@ -137,9 +137,7 @@ public:
           fail(ec::failed, fmt::format("an internal error: {}", error.what()), "this is a bug in aloft");
     }
     if (!outcome && state_ == state::unanswered) {
-      const auto& why = outcome.error();
-      const api::error body{why.code, why.message, unless_empty(why.hint)};
-      outcome = co_await reply(status_for(why.code), to_json(body));
+      outcome = co_await refuse(status_for(outcome.error().code), outcome.error());
     } else if (outcome && state_ == state::streaming) {
       outcome = co_await write("0\r\n\r\n");
     }
@@ -301,6 +299,10 @@ awaitable<void> serve_connection(io::event_loop& loop, std::shared_ptr<client_st
 }
 
 } // namespace
+
+awaitable<result<void>> exchange::refuse(int status, const failure& why) {
+  return reply(status, to_json(api::error{why.code, why.message, unless_empty(why.hint)}));
+}
 
 awaitable<void> serve_http(io::event_loop& loop, os::descriptor listener, size_t most_connections,
                            http_handler handler, std::function<tls_context()> tls) {

@@ -38,6 +38,7 @@ public:
 
   virtual awaitable<result<void>> reply(int status, std::string body,
                                         std::string_view type = "application/json") = 0;
+  awaitable<result<void>> refuse(int status, const failure& why);
 
   /// Sends a piece of the body, and waits while the client does not read. Fails once the client has gone.
   virtual awaitable<result<void>> stream(std::string piece,

@@ -80,6 +80,24 @@ awaitable<result<void>> check_pool_suits(services& daemon, std::string name, con
   co_return result<void>{};
 }
 
+api::submission submission_for(const api::job_submission& source, const managed::run_plan& wanted,
+                               std::string cluster_name) {
+  api::submission sent{
+      .kind = wanted.role == managed::role::on_worker ? request_kind::exec : request_kind::launch,
+      .cluster = std::move(cluster_name),
+      .optimize = source.optimize};
+  if (wanted.task < source.uploads.size()) {
+    sent.workdir = source.uploads[wanted.task].workdir;
+    sent.mounts = source.uploads[wanted.task].mounts;
+  }
+  return sent;
+}
+
+loaded_task shaped(loaded_task loaded, const managed::run_plan& wanted) {
+  managed::shape_task(loaded.task, wanted);
+  return loaded;
+}
+
 /// Jobs on a pool are in the pool's.
 awaitable<result<std::string>> workspace_for(services& daemon, const api::job_submission& sent,
                                              const pipeline& file) {
@@ -87,9 +105,8 @@ awaitable<result<std::string>> workspace_for(services& daemon, const api::job_su
     ALOFT_CO_LET(pool, co_await find_pool(daemon, *sent.pool));
     co_return pool.record.owner.workspace;
   }
-  auto name = workspace_of(file.tasks.front().config);
-  if (std::ranges::any_of(file.tasks,
-                          [&](const loaded_task& one) { return workspace_of(one.config) != name; }))
+  auto name = file.tasks.front().config.workspace;
+  if (std::ranges::any_of(file.tasks, [&](const loaded_task& one) { return one.config.workspace != name; }))
     co_return fail(ec::invalid, "the tasks of one job name different workspaces",
                    "choose one for all, with -w");
   co_return name;
@@ -159,20 +176,11 @@ result<api::job_submission> read_source(services& daemon, const request_id& id) 
 awaitable<result<planned>> plan_run(services& daemon, api::job_submission source, managed::run_plan wanted,
                                     std::string cluster_name, caller by, uploads_are uploads,
                                     search_depth depth) {
-  api::submission sent{
-      .kind = wanted.role == managed::role::on_worker ? request_kind::exec : request_kind::launch,
-      .cluster = std::move(cluster_name),
-      .optimize = source.optimize};
-  if (wanted.task < source.uploads.size()) {
-    sent.workdir = source.uploads[wanted.task].workdir;
-    sent.mounts = source.uploads[wanted.task].mounts;
-  }
+  auto sent = submission_for(source, wanted, std::move(cluster_name));
   task_loader load = [input = std::move(source.task),
                       wanted](const source_file& own_config) -> result<loaded_task> {
     ALOFT_LET(file, load_file(input, wanted, own_config));
-    auto& loaded = file.tasks.at(wanted.task);
-    managed::shape_task(loaded.task, wanted);
-    return std::move(loaded);
+    return shaped(std::move(file.tasks.at(wanted.task)), wanted);
   };
   return plan_task(daemon, std::move(load), std::move(sent), std::move(by), uploads, depth);
 }
@@ -203,7 +211,11 @@ awaitable<result<planned_jobs>> plan_jobs(services& daemon, api::job_submission 
     auto& stage = made.view.tasks.emplace_back(terms[first.task].name);
     for (const auto parent : terms[first.task].parents)
       stage.depends_on.push_back(terms[parent].name);
-    auto run = co_await plan_run(daemon, sent, first, no_cluster, by, uploads, depth);
+    const task_loader loaded = [&](const source_file& /*own_config*/) {
+      return shaped(file.tasks[first.task], first);
+    };
+    auto run =
+        co_await plan_task(daemon, loaded, submission_for(sent, first, no_cluster), by, uploads, depth);
     const auto* launch = run ? std::get_if<launch_command>(&run->order.action) : nullptr;
     // A volume that is in use only makes the job wait.
     if (launch != nullptr && !launch->offers && run->finalists.empty())

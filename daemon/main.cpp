@@ -17,6 +17,7 @@
 #include "daemon/api.hpp"
 #include "daemon/event_callbacks.hpp"
 #include "daemon/housekeeping.hpp"
+#include "daemon/spare_memory.hpp"
 #include "daemon/systemd.hpp"
 #include "daemon/webhook.hpp"
 #include "os/files.hpp"
@@ -95,6 +96,7 @@ awaitable<void> reload_on_hangup(services& daemon, asio::signal_set& hangups) {
                                [&](exchange& http) { return handle(daemon, http); }));
   daemon.loop.spawn(systemd::keep_watchdog_quiet(daemon));
   daemon.loop.spawn(expire_old_data(daemon));
+  daemon.loop.spawn(return_spare_memory(daemon.loop));
   daemon.loop.spawn(run_event_callbacks(daemon));
 
   actors::log(actors::severity::info, "", "",

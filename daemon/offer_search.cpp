@@ -259,6 +259,7 @@ private:
     notices_.insert(notices_.end(), found.notices.begin(), found.notices.end());
     auto ranked = co_await daemon_.loop.offload([&] { return optimize(std::move(problem)); });
     ranked.plan.catalogs = std::move(found.origins);
+    catalog_notices_ = std::move(found.notices);
     co_return ranked;
   }
 
@@ -277,6 +278,9 @@ private:
     auto why = reasons.at(0);
     for (size_t i = 1; i < reasons.size(); ++i)
       why.message += "; " + reasons[i].message;
+    // A row that was left out may be the very one.
+    for (const auto& notice : catalog_notices_)
+      why.message += "; " + notice;
     why.message = "nowhere to run the task: " + why.message;
     // Nothing has been called, so nothing will be different on a retry.
     if (why.code != ec::forbidden && why.code != ec::invalid)
@@ -297,6 +301,7 @@ private:
   std::vector<std::string> mount_points_ = buckets::mount_points_of(work_);
   std::vector<proposal> proposals_;
   std::vector<outlet> outlets_;
+  std::vector<std::string> catalog_notices_;
   std::map<const market*, std::vector<quotation>> quoted_;
   /// The clouds that a dry run prices whether or not they can be used, and what keeps some from being used.
   std::vector<const market*> priced_;

@@ -1005,7 +1005,7 @@ components:
     Cluster:
       type: object
       required: [name, state, reason, since, infra, resources, num_nodes, price_usd_per_hour, autostop, user,
-                 workspace, launched_at, head_address, managed_by]
+                 workspace, launched_at, head_address, managed_by, can_stop]
       properties:
         name: {type: string}
         state: {enum: [provisioning, up, unreachable, degraded, stopping, stopped, terminating, failed]}
@@ -1021,6 +1021,7 @@ components:
         launched_at: {$ref: "#/components/schemas/Time"}
         head_address: {$ref: "#/components/schemas/MaybeText"}
         managed_by: {$ref: "#/components/schemas/MaybeText", description: "`job 12` or `pool gpus`, if that launched it."}
+        can_stop: {type: boolean, description: Whether its provider can stop such nodes.}
     EventKind: {enum: [cluster, job, managed_job, task, pool, worker, volume]}
     Event:
       type: object

@@ -48,11 +48,16 @@ result<void> resolve_files(services& daemon, const api::submission& sent, std::u
     checked.files.push_back({std::string{workdir_target}, *sent.workdir});
   }
   const auto first_mount = std::ssize(checked.files);
+  std::map<std::string, storage::upload_store::contents> inspected;
   for (const auto& [target, source] : task.local_mounts) {
     const auto upload = sent.mounts.find(target);
     if (upload == sent.mounts.end())
       return fail(not_uploaded("a mount at " + quote(target)));
-    ALOFT_LET(contents, daemon.uploads.inspect(uid, upload->second));
+    if (!inspected.contains(upload->second)) {
+      ALOFT_LET(found, daemon.uploads.inspect(uid, upload->second));
+      inspected[upload->second] = found;
+    }
+    const auto contents = inspected.at(upload->second);
     const bool is_anchored = target.starts_with('/') || target.starts_with("~/");
     checked.files.push_back(
         {is_anchored ? target : fmt::format("{}/{}", workdir_target, target), upload->second});
@@ -150,10 +155,10 @@ awaitable<result<void>> check_may_come_back(services& daemon, std::string name, 
 }
 
 result<void> check_enabled(std::string_view cloud, const config& settings) {
-  if (!is_disabled_in_workspace(settings, cloud))
+  if (!settings.disabled_in_workspace.contains(cloud))
     return {};
   return fail(ec::forbidden,
-              fmt::format("{} is disabled in the workspace {}", cloud, quote(workspace_of(settings))),
+              fmt::format("{} is disabled in the workspace {}", cloud, quote(settings.workspace)),
               "choose another provider, or another workspace with -w");
 }
 
@@ -266,8 +271,8 @@ awaitable<result<command>> plan(services& daemon, api::submission sent, caller b
                      ? check_fit(sent.cluster, existing->offer, existing->view.num_nodes, launch->job, by)
                  : launch->offers ? result<void>{}
                                   : fail(launch->offers.error()));
-    ALOFT_CO_TRY(
-        co_await prepare_buckets(daemon, made.work, sent.mounts, by, {holder_kind::cluster, sent.cluster}));
+    ALOFT_CO_TRY(co_await prepare_buckets(daemon, made.work, sent.mounts, made.order.by,
+                                          {holder_kind::cluster, sent.cluster}));
   }
   co_return std::move(made.order);
 }

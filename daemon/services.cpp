@@ -148,7 +148,7 @@ awaitable<result<config>> services::config_for(caller& by, std::vector<source_fi
 }
 
 result<void> enter_workspace(caller& by, const config& settings, const team_settings& team) {
-  const auto name = workspace_of(settings);
+  const auto name = settings.workspace;
   const auto found = team.workspaces.find(name);
   if (found == team.workspaces.end())
     return fail(ec::not_found, fmt::format("there is no workspace {}", quote(name)),

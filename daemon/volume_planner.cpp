@@ -52,7 +52,9 @@ awaitable<result<void>> check_availability(services& daemon, const launch_comman
                                            const volume_plan& mounts, const caller& by) {
   ALOFT_CO_LET(census, co_await count_volumes(daemon));
   ALOFT_CO_TRY(check_holds(launch, by, census.volumes, census.holds));
-  const auto sightings = co_await survey_volumes(daemon, mounts.named);
+  const bool users_matter = std::ranges::any_of(
+      mounts.named, [](const volume_record& one) { return is_exclusive(one.backing->access); });
+  const auto sightings = co_await survey_volumes(daemon, mounts.named, users_matter);
   for (const auto& record : mounts.named) {
     const auto& seen = sightings.at(record.wanted.name);
     if (seen)

@@ -11,6 +11,10 @@ namespace aloft::os {
 /// Nothing if it is unset or empty.
 std::optional<std::string> environment_variable(const char* name);
 
+inline std::string variable_or(const char* name, std::string otherwise = {}) {
+  return environment_variable(name).value_or(std::move(otherwise));
+}
+
 /// Replaces a leading `~` or `~/` with $HOME.
 std::string expand_home(const std::string& path);
 

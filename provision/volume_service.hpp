@@ -25,8 +25,10 @@ public:
   /// `conflict` if, and only if, anyone's workload uses the volume and it was therefore left whole.
   virtual awaitable<result<deletion>> remove(volume_record subject) = 0;
 
-  /// A sighting of each of these ids, in their order, from as many calls as for one.
-  virtual awaitable<result<std::vector<volume_sighting>>> survey(std::vector<std::string> ids) = 0;
+  /// A sighting of each of these ids, in their order, from as many calls as for one. Finding their users
+  /// means listing every workload.
+  virtual awaitable<result<std::vector<volume_sighting>>> survey(std::vector<std::string> ids,
+                                                                 bool with_users) = 0;
 };
 
 } // namespace aloft

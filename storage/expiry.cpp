@@ -2,6 +2,7 @@
 
 #include "core/api/events.hpp"
 #include "core/base/text.hpp"
+#include "core/cluster/history.hpp"
 #include "core/cluster/record.hpp"
 #include "storage/event_log.hpp"
 #include "storage/reading.hpp"
@@ -32,17 +33,41 @@ result<void> sweep(database& db, const std::string& prefix, const key_judge& jud
   return {};
 }
 
+bool is_managed_job_over(const database& db, std::string_view number) {
+  const auto mark =
+      db.get(fmt::format("managed_open/{:012}", parse_number<std::int64_t>(number).value_or(0)));
+  return mark && !*mark;
+}
+
+result<void> drop_all(const database& db, const std::string& prefix, batch& changes) {
+  return db.scan(prefix, order::ascending, [&](std::string_view key, std::string_view) {
+    changes.push_back({prefix + std::string{key}, std::nullopt});
+    return true;
+  });
+}
+
+result<batch> all_beside(const database& db, const cluster_record& past) {
+  batch changes;
+  for (const auto* table : {"job", "journal"})
+    ALOFT_TRY(drop_all(db, fmt::format("{}/{}/", table, past.id.text), changes));
+  const auto by_name = fmt::format("past_name/{}/{}", past.name, past.owner.uid);
+  ALOFT_LET(latest, db.get(by_name));
+  if (latest == past.id.text)
+    changes.push_back({by_name, std::nullopt});
+  return changes;
+}
+
 } // namespace
 
 result<void> expire_requests(database& db, timestamp cutoff) {
   const auto oldest = to_rfc3339(cutoff);
   // A managed job that is not over would take a missing request for one that it has yet to make.
   ALOFT_TRY(sweep(db, "request/job.", [&](std::string_view key, std::string_view value, batch&) {
-    const auto job = parse_number<std::int64_t>(key.substr(0, key.find('.'))).value_or(0);
     const auto request = from_json<request_record>(value);
-    const auto mark = db.get(fmt::format("managed_open/{:012}", job));
-    return request && request->view.ended_at.value_or(cutoff) < cutoff && mark && !*mark ? verdict::drop
-                                                                                         : verdict::keep;
+    return request && request->view.ended_at.value_or(cutoff) < cutoff &&
+                   is_managed_job_over(db, key.substr(0, key.find('.')))
+               ? verdict::drop
+               : verdict::keep;
   }));
   return sweep(db, "request_order/", [&](std::string_view key, std::string_view, batch& changes) {
     if (key >= oldest)
@@ -82,6 +107,30 @@ result<void> expire_journals(database& db, timestamp cutoff) {
     }
     return has_expired ? verdict::drop : verdict::keep;
   });
+}
+
+result<void> expire_history(database& db, timestamp cutoff,
+                            const std::function<result<void>(const cluster_id&)>& forget_files) {
+  result<batch> beside;
+  ALOFT_TRY(sweep(db, "past/", [&](std::string_view, std::string_view value, batch& changes) {
+    const auto past = from_json<cluster_record>(value);
+    if (!past || past->since >= cutoff ||
+        (past->manager.starts_with("job ") && !is_managed_job_over(db, past->manager.substr(4))))
+      return verdict::keep;
+    const auto forgotten = forget_files(past->id);
+    beside = forgotten ? all_beside(db, *past) : fail(forgotten.error());
+    if (!beside)
+      return verdict::stop;
+    std::ranges::move(*beside, std::back_inserter(changes));
+    return verdict::drop;
+  }));
+  ALOFT_TRY(beside);
+  // Budgets read this month and the last.
+  return sweep(
+      db, "spent/",
+      [oldest = month_of(start_of_last_month(cutoff))](std::string_view key, std::string_view, batch&) {
+        return key < oldest ? verdict::drop : verdict::stop;
+      });
 }
 
 } // namespace aloft::storage

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/ids.hpp"
 #include "core/base/time.hpp"
 #include "storage/database.hpp"
 
@@ -14,5 +15,9 @@ result<void> expire_events(database& db, timestamp cutoff);
 result<void> expire_audit(database& db, timestamp cutoff);
 /// Those of the clusters that went before `cutoff`.
 result<void> expire_journals(database& db, timestamp cutoff);
+/// The clusters that went before `cutoff`, with their jobs, but for those of managed jobs that are not over.
+/// `forget_files` comes first for each, since nothing leads to its logs afterwards.
+result<void> expire_history(database& db, timestamp cutoff,
+                            const std::function<result<void>(const cluster_id&)>& forget_files);
 
 } // namespace aloft::storage

@@ -79,7 +79,11 @@ public:
     rocksdb::WriteOptions options;
     options.sync = true;
     ALOFT_TRY(make_room(directory_, all.GetDataSize()));
-    if (const auto status = db_->Write(options, &all); !status.ok())
+    const auto status = db_->Write(options, &all);
+    // A flush in the background has met a full disk. The next daemon needs room to open the state.
+    if (status.IsNoSpace())
+      ::unlink((directory_ + "/ballast").c_str());
+    if (!status.ok())
       return fail_to("store the state", status);
     return {};
   }
@@ -123,6 +127,7 @@ result<std::unique_ptr<database>> open_rocksdb(const std::string& directory) {
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
   options.info_log_level = rocksdb::WARN_LEVEL;
   options.keep_log_file_num = 2;
+  options.max_log_file_size = 1 << 20;
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
 

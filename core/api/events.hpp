@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "core/base/default_workspace.hpp"
 #include "core/base/reflect.hpp"
 #include "core/base/time.hpp"
 
@@ -28,7 +29,7 @@ struct event {
   std::optional<std::string> reason;
   std::string user;
   std::uint32_t uid = 0;
-  std::string workspace = "default";
+  std::string workspace = default_workspace;
 };
 ALOFT_FIELDS(event, position, at, kind, name, job, task, cluster, state, reason, user, uid, workspace)
 

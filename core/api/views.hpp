@@ -45,11 +45,12 @@ struct cluster {
   timestamp launched_at;
   std::optional<std::string> head_address;
   std::optional<std::string> managed_by;
+  bool can_stop = false;
 
   bool operator==(const cluster&) const = default;
 };
 ALOFT_FIELDS(cluster, name, state, reason, since, infra, resources, num_nodes, price_usd_per_hour, autostop,
-             user, workspace, launched_at, head_address, managed_by)
+             user, workspace, launched_at, head_address, managed_by, can_stop)
 
 struct job {
   job_id id = 0;

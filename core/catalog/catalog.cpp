@@ -36,7 +36,7 @@ result<std::array<size_t, titles.size()>> find_columns(fields header) {
     positions[i] = static_cast<size_t>(std::ranges::find_if(header, is_it) - header.begin());
     if (i < required_columns && positions[i] == header.size())
       return fail(ec::invalid, fmt::format("there is no column {}", titles[i]),
-                  "a catalog is UTF-8, with commas between its fields and their names in its first line");
+                  "a catalog is UTF-8, with the names of its fields in its first line");
   }
   return positions;
 }

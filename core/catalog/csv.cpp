@@ -9,13 +9,10 @@
 namespace aloft {
 namespace {
 
-bool ends_field(char c) {
-  return c == ',' || c == '\n' || c == '\r';
-}
-
-void skip_blanks(std::string_view& text) {
-  while (text.starts_with(' ') || text.starts_with('\t'))
-    text.remove_prefix(1);
+/// A spreadsheet chooses it by the locale. No title holds any of them.
+char separator_of(std::string_view text) {
+  const auto first = text.find_first_of(",;\t", text.find_first_not_of(" \t\r\n"));
+  return first == std::string_view::npos ? ',' : text[first];
 }
 
 } // namespace
@@ -23,6 +20,16 @@ void skip_blanks(std::string_view& text) {
 csv_reader::csv_reader(const source_file& file) : file_{file}, rest_{file.text} {
   if (rest_.starts_with("\xef\xbb\xbf"))
     rest_.remove_prefix(3);
+  separator_ = separator_of(rest_);
+}
+
+bool csv_reader::ends_field(char c) const {
+  return c == separator_ || c == '\n' || c == '\r';
+}
+
+void csv_reader::skip_blanks() {
+  while (rest_.starts_with(' ') || (rest_.starts_with('\t') && separator_ != '\t'))
+    rest_.remove_prefix(1);
 }
 
 result<std::span<const std::string_view>> csv_reader::next() {
@@ -32,7 +39,7 @@ result<std::span<const std::string_view>> csv_reader::next() {
     for (bool has_more = true; has_more;) {
       ALOFT_LET(field, read_field());
       fields_.push_back(field);
-      has_more = rest_.starts_with(',');
+      has_more = rest_.starts_with(separator_);
       rest_.remove_prefix(rest_.empty() ? 0 : 1);
     }
     if (!std::ranges::all_of(fields_, &std::string_view::empty))
@@ -48,10 +55,11 @@ std::string csv_reader::located(std::string_view message) const {
 }
 
 result<std::string_view> csv_reader::read_field() {
-  skip_blanks(rest_);
+  skip_blanks();
   if (rest_.starts_with('"'))
     return read_quoted();
-  const std::string_view field{rest_.begin(), std::ranges::find_if(rest_, ends_field)};
+  const std::string_view field{rest_.begin(),
+                               std::ranges::find_if(rest_, [this](char c) { return ends_field(c); })};
   rest_.remove_prefix(field.size());
   return trim(field);
 }
@@ -64,7 +72,7 @@ result<std::string_view> csv_reader::read_quoted() {
     return fail(ec::invalid, located("a quote is never closed"));
   const auto field = trim(rest_.substr(1, end - 1));
   rest_.remove_prefix(end + 1);
-  skip_blanks(rest_);
+  skip_blanks();
   if (!rest_.empty() && !ends_field(rest_.front()))
     return fail(ec::invalid, located("a quoted field is not followed by a comma"));
   if (!field.contains('"'))

@@ -48,7 +48,7 @@ std::optional<fallback> wanted_fallback(const cluster& state, const node_record&
   return fallback{rule.idle + fallback_grace, rule.wait_for == idle_test::jobs_and_ssh, rule.down};
 }
 
-const fallback_progress& progress_of(const cluster& state, const node_record& node) {
+const fallback_progress& fallback_of(const cluster& state, const node_record& node) {
   static const fallback_progress none;
   const auto found = state.progress.nodes.find(node.name);
   return found == state.progress.nodes.end() ? none : found->second.fallback;
@@ -58,7 +58,7 @@ bool needs_arming(const cluster& state, const node_record& node) {
   if (node.phase != node_phase::ready)
     return false;
   const auto wanted = wanted_fallback(state, node);
-  const auto& progress = progress_of(state, node);
+  const auto& progress = fallback_of(state, node);
   return wanted ? !progress.is_confirmed || progress.asked != wanted : node.may_be_armed;
 }
 
@@ -156,7 +156,7 @@ void on_armed(cluster& state, const events::armed& news, timestamp now) {
 
 bool fallbacks_are_settled(const cluster& state) {
   return std::ranges::none_of(state.record.nodes, [&](const node_record& node) {
-    return needs_arming(state, node) && progress_of(state, node).call.failures < most_arming_failures;
+    return needs_arming(state, node) && fallback_of(state, node).call.failures < most_arming_failures;
   });
 }
 
@@ -166,7 +166,7 @@ result<void> check_autodown_is_off(const cluster& state) {
     if (node.may_delete_itself && needs_arming(state, node) && !(record.autostop && record.autostop->down))
       return fail(ec::unavailable,
                   fmt::format("the node {} may still delete itself when it is idle or powered off: {}",
-                              node.name, progress_of(state, node).error),
+                              node.name, fallback_of(state, node).error),
                   "the change is stored, and the daemon keeps trying; run this again to see whether it has "
                   "got through");
   return {};
@@ -175,7 +175,7 @@ result<void> check_autodown_is_off(const cluster& state) {
 std::optional<std::string> autostop_caveat(const cluster& state) {
   const auto& record = state.record;
   for (const auto& node : record.nodes)
-    if (const auto& error = progress_of(state, node).error; !error.empty() && needs_arming(state, node))
+    if (const auto& error = fallback_of(state, node).error; !error.empty() && needs_arming(state, node))
       return fmt::format("the node {} has not confirmed {}, and will be asked again: {}", node.name,
                          wanted_fallback(state, node) ? "that it ends itself if the daemon is away"
                                                       : "that it will no longer end itself",

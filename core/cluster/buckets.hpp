@@ -1,12 +1,25 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "core/base/reflect.hpp"
 
 namespace aloft {
+
+/// Which of the daemon's credentials a workspace uses for a store. It holds no secret.
+struct store_login {
+  /// A profile or a key's file, as the store has it; empty for the usual one.
+  std::string name;
+  /// Where new buckets go, if the credentials are not to say.
+  std::string project;
+
+  auto operator<=>(const store_login&) const = default;
+};
+ALOFT_FIELDS(store_login, name, project)
 
 struct bucket_place {
   /// As a task's `store` spells it.
@@ -14,10 +27,16 @@ struct bucket_place {
   /// Only for a store whose buckets are named within accounts.
   std::string account;
   std::string name;
+  /// It is the same bucket whoever reaches it.
+  std::optional<store_login> login;
 
-  auto operator<=>(const bucket_place&) const = default;
+  auto operator<=>(const bucket_place& other) const {
+    return std::tie(store, account, name) <=> std::tie(other.store, other.account, other.name);
+  }
+  bool operator==(const bucket_place& other) const { return (*this <=> other) == 0; }
+  store_login own_login() const { return login.value_or(store_login{}); }
 };
-ALOFT_FIELDS(bucket_place, store, account, name)
+ALOFT_FIELDS(bucket_place, store, account, name, login)
 
 /// Whose rights reach a bucket.
 ALOFT_ENUM(bucket_rights,
@@ -39,7 +58,8 @@ struct bucket_use {
   /// rclone's, as in `vfs_cache_mode`.
   std::map<std::string, std::string> options;
 
-  bool operator==(const bucket_use&) const = default;
+  /// Another login is another use, though not another place.
+  bool operator==(const bucket_use& other) const;
 };
 ALOFT_FIELDS(bucket_use, target, place, path, is_copy, is_read_only, rights, options)
 

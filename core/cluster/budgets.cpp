@@ -276,10 +276,12 @@ budget_terms budget_ledger::terms_for(const user& owner, timestamp now) const {
     };
     tighten(terms.longest_idle, one.caps.idle_minutes);
     tighten(terms.longest_stopped, one.caps.stopped_days);
-    const auto action = one.caps.when_spent.value_or(spent_action::stop);
+    const auto action = one.caps.when_spent.value_or(spent_action::down_if_told);
     if (!one.caps.usd_per_month || action == spent_action::keep)
       return;
     terms.has_monthly_cap = true;
+    if (action > spent_action::stop)
+      terms.deletes_unstoppable = one.source(name);
     if (one.used.usd_this_month(now) >= *one.caps.usd_per_month &&
         (!terms.spent || action > terms.spent->value))
       terms.spent = {action, one.source(name)};

@@ -30,6 +30,8 @@ struct budget_terms {
   /// Set once a month's money is spent.
   std::optional<term<spent_action>> spent;
   bool has_monthly_cap = false;
+  /// The budget, if any, that would delete a new cluster which cannot be stopped.
+  std::optional<std::string> deletes_unstoppable;
 };
 
 struct budget_usage {

@@ -18,6 +18,12 @@ constexpr duration spending_check_interval = 1min;
 /// Somebody may have started a stopped node while the daemon was away.
 constexpr duration time_for_a_listing = 30min;
 
+void tell(cluster& state, const std::string& news, timestamp now) {
+  note(state, news, now);
+  for (auto& [id, request] : state.requests)
+    add_once(request.view.notices, news);
+}
+
 void cap_idle_time(cluster& state, const budget_terms::term<std::chrono::minutes>& ceiling, timestamp now) {
   auto& record = state.record;
   if (record.autostop && record.autostop->idle <= ceiling.value)
@@ -25,11 +31,20 @@ void cap_idle_time(cluster& state, const budget_terms::term<std::chrono::minutes
   const auto wanted = record.autostop.value_or(autostop_rule{.down = !record.offer.can_stop});
   // Whoever chose to have running jobs ignored did not choose this time.
   set_autostop(state, {true, ceiling.value, wanted.down, idle_test::jobs_and_ssh});
-  const auto news =
-      fmt::format("autostop is set to {}, as {} requires", to_string(*record.autostop), ceiling.source);
-  note(state, news, now);
-  for (auto& [id, request] : state.requests)
-    add_once(request.view.notices, news);
+  tell(state,
+       fmt::format("autostop is set to {}, as {} requires", to_string(*record.autostop), ceiling.source),
+       now);
+}
+
+void warn_if_unstoppable(cluster& state, const std::string& budget, timestamp now) {
+  auto& record = state.record;
+  if (record.offer.can_stop || record.offer.price_usd_per_hour == 0 ||
+      std::exchange(record.goes_when_spent, true))
+    return;
+  tell(
+      state,
+      fmt::format("nodes that cannot be stopped, as these, are deleted if {} runs out for the month", budget),
+      now);
 }
 
 void end_spending(cluster& state, const budget_terms::term<spent_action>& spent, timestamp now) {
@@ -37,7 +52,9 @@ void end_spending(cluster& state, const budget_terms::term<spent_action>& spent,
   const bool holds_work =
       record.manager.empty() && (record.first_up_at || record.phase == cluster_phase::failed);
   const bool stops = holds_work && record.offer.can_stop;
-  if (holds_work && !stops && spent.value != spent_action::down)
+  const bool may_delete = spent.value == spent_action::down ||
+                          (spent.value == spent_action::down_if_told && record.goes_when_spent);
+  if (holds_work && !stops && !may_delete)
     return;
   record.stop_cause = fmt::format("{} is spent for this month", spent.source);
   (stops ? begin_stop : begin_teardown)(state, record.stop_cause, now);
@@ -101,6 +118,9 @@ void enforce_ceilings(cluster& state, agenda& owed, const budget_ledger& budgets
   if (terms.longest_idle && record.manager.empty() &&
       (record.phase == cluster_phase::up || record.phase == cluster_phase::failed))
     cap_idle_time(state, *terms.longest_idle, owed.now);
+  if (terms.deletes_unstoppable && record.manager.empty() && record.phase == cluster_phase::provisioning &&
+      !record.first_up_at)
+    warn_if_unstoppable(state, *terms.deletes_unstoppable, owed.now);
   if (!terms.has_monthly_cap || record.meter.usd_per_hour == 0 || record.phase == cluster_phase::stopping ||
       record.phase >= cluster_phase::terminating)
     return;

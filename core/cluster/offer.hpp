@@ -21,10 +21,12 @@ struct account {
   std::string fingerprint;
   /// Set where each region is listed and rate-limited apart.
   std::string region;
+  /// A workspace's own key, where `name` does not say which is used.
+  std::string key_file;
 
   auto operator<=>(const account&) const = default;
 };
-ALOFT_FIELDS(account, provider, name, scope, fingerprint, region)
+ALOFT_FIELDS(account, provider, name, scope, fingerprint, region, key_file)
 
 /// A kind of node that a provider could create, with all that it needs to do so.
 struct offer {

@@ -8,6 +8,7 @@
 
 #include "core/api/accounting.hpp"
 #include "core/api/views.hpp"
+#include "core/base/default_workspace.hpp"
 #include "core/cluster/instance.hpp"
 #include "core/cluster/step.hpp"
 
@@ -18,7 +19,7 @@ struct user {
   std::uint32_t uid = 0;
   std::string name;
   /// Where they were working when they asked for the thing, which therefore belongs to it.
-  std::string workspace = "default";
+  std::string workspace = default_workspace;
 
   bool operator==(const user&) const = default;
 };
@@ -197,6 +198,8 @@ struct cluster_record {
   std::string stop_cause;
   /// It has not been up since it was last stopped, so a start that fails stops it again.
   bool was_stopped = false;
+  /// Its launch said that it would be deleted when a month's money is spent.
+  bool goes_when_spent = false;
 
   aloft::meter meter;
   /// How many lines its journal has had.
@@ -214,7 +217,7 @@ ALOFT_FIELDS(cluster_record, id, name, owner, launched_at, phase, since, error, 
              buckets, writable_paths, offer, chosen, attempt, failed_attempts, retry_until_up, retry_at,
              nodes, retiring, forget_at, listed_jobs, unlisted_jobs, volumes, added_ports, open_ports,
              footholds, leading_attempt, race, rivals, autostop, idle_since, stop_cause, was_stopped, meter,
-             journal_lines, manager)
+             journal_lines, manager, goes_when_spent)
 
 /// What a cluster that is gone still counts against budgets.
 struct past_spending {

@@ -210,7 +210,8 @@ api::cluster view_of(const cluster& state) {
           .head_address = record.nodes.empty() || record.nodes.front().phase == node_phase::stopped
                               ? std::nullopt
                               : unless_empty(record.nodes.front().outer_address()),
-          .managed_by = unless_empty(record.manager)};
+          .managed_by = unless_empty(record.manager),
+          .can_stop = record.offer.can_stop};
 }
 
 api::job view_of(const job_record& job, const std::string& cluster_name) {

@@ -9,8 +9,9 @@
 namespace aloft {
 
 /// What becomes of the clusters that bill when a month's money is spent. `stop` deletes only those of managed
-/// jobs and pools, and leaves running what cannot be stopped; `down` deletes that too.
-ALOFT_ENUM(spent_action, keep, stop, down)
+/// jobs and pools, and leaves running what cannot be stopped; `down` deletes that too. The default, which no
+/// config can spell, deletes it if its launch said so.
+ALOFT_ENUM(spent_action, keep, stop, down_if_told, down)
 
 /// What one user, or all in one workspace, may use. What is not set has no cap.
 struct budget_caps {

@@ -16,6 +16,7 @@
 #include "core/task/values.hpp"
 #include "core/yaml/parse.hpp"
 #include "core/yaml/shape.hpp"
+#include "core/yaml/weight.hpp"
 
 namespace aloft {
 namespace {
@@ -413,17 +414,25 @@ result<config_layers> parse_layers(const rulebook& rules, const source_file& dae
                 "put the settings in one file");
   ALOFT_LET(daemon, parse_layer(rules, daemon_config));
   config_layers layers{.daemon = std::move(daemon)};
+  // Aliases let each of many small files expand to the limit of one.
+  constexpr size_t most_values = 250'000;
+  size_t values = 0;
+  const auto add = [&](const source_file& file, std::vector<node>& to) -> result<void> {
+    ALOFT_LET(layer, parse_layer(rules, file));
+    if ((values += yaml::values_in(layer)) > most_values)
+      return fail(ec::too_large,
+                  fmt::format("the layers of config hold more than {} values in all", most_values));
+    to.push_back(std::move(layer));
+    return {};
+  };
   for (const auto& file : client_files) {
     // A user's own daemon reads the same file as its client. Twice would double the lists of pod_config.
     if (&file == &client_files.front() && file.text == daemon_config.text)
       continue;
-    ALOFT_LET(layer, parse_layer(rules, file));
-    layers.client_files.push_back(std::move(layer));
+    ALOFT_TRY(add(file, layers.client_files));
   }
-  for (const auto& file : overrides) {
-    ALOFT_LET(layer, parse_layer(rules, file));
-    layers.overrides.push_back(std::move(layer));
-  }
+  for (const auto& file : overrides)
+    ALOFT_TRY(add(file, layers.overrides));
   return layers;
 }
 
@@ -432,9 +441,9 @@ result<config> merge_layers(const rulebook& rules, config_layers layers, const c
   ALOFT_TRY(check_values(layers.task));
   config out;
   const auto own = layers.daemon.value_or(node{});
-  const auto workspace_name = active_workspace(layers);
-  note_workspace(workspace_name, own["workspaces"][workspace_name], out);
-  const auto workspace = layer_of_workspace(own["workspaces"][workspace_name]);
+  out.workspace = active_workspace(layers);
+  out.disabled_in_workspace = disabled_in(own["workspaces"][out.workspace]);
+  const auto workspace = layer_of_workspace(own["workspaces"][out.workspace]);
   auto daemon = own;
   // A workspace with another key or tenant has no use for the projects and networks of the daemon's.
   for (auto& [cloud, section] : daemon.members) {

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "core/base/default_workspace.hpp"
 #include "core/json/json.hpp"
 #include "core/yaml/finding.hpp"
 
@@ -77,6 +79,9 @@ struct catalog_settings {
 /// The layers of config.yaml, checked and merged.
 struct config {
   daemon_settings daemon;
+  /// Whether it exists, and whom it admits, is for the daemon to check.
+  std::string workspace = default_workspace;
+  std::set<std::string, std::less<>> disabled_in_workspace;
   /// Lower case; nothing allows all.
   std::optional<std::vector<std::string>> allowed_clouds;
   /// Nothing means the current context alone, unless `all_contexts`.

@@ -70,7 +70,7 @@ constexpr field cap_keys[] = {{"usd_per_hour gpus usd_per_month", measure},
 constexpr shape caps = record(cap_keys);
 constexpr field budget_keys[] = {{"each_user", caps}, {"users", map_of(caps)}};
 constexpr field retention_keys[] = {{"events_days logs_days audit_days", within(number, 0, 36'500)},
-                                    {"requests_days uploads_days", within(number, 1, 36'500)}};
+                                    {"requests_days uploads_days history_days", within(number, 1, 36'500)}};
 
 constexpr field tls_keys[] = {{"certificate key", text}};
 constexpr field catalog_keys[] = {{"update", boolean}, {"url", text}};

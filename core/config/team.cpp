@@ -64,7 +64,8 @@ retention_settings read_retention(const node& section) {
     using fractional_days = std::chrono::duration<double, std::chrono::days::period>;
     return std::chrono::duration_cast<duration>(fractional_days{section[key].number});
   };
-  retention_settings out{days("requests_days"), days("events_days"), days("logs_days"), days("audit_days")};
+  retention_settings out{days("requests_days"), days("events_days"), days("logs_days"), days("audit_days"),
+                         days("history_days")};
   out.uploads = days("uploads_days").value_or(out.uploads);
   return out;
 }

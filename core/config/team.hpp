@@ -41,6 +41,7 @@ struct retention_settings {
   std::optional<duration> events;
   std::optional<duration> logs;
   std::optional<duration> audit;
+  std::optional<duration> history;
   duration uploads = std::chrono::days{14};
 };
 

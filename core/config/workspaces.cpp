@@ -2,18 +2,9 @@
 
 #include <algorithm>
 
-#include "core/json/value.hpp"
-
 namespace aloft {
-namespace {
 
 using yaml::node;
-
-json_value noted_in(const config& settings) {
-  return json_value::parse(settings.section("workspace")).value_or(json_value{});
-}
-
-} // namespace
 
 std::string active_workspace(const config_layers& layers) {
   std::string name = default_workspace;
@@ -41,21 +32,12 @@ node layer_of_workspace(const node& section) {
   return layer;
 }
 
-void note_workspace(const std::string& name, const node& section, config& settings) {
-  std::vector<std::string> disabled;
+std::set<std::string, std::less<>> disabled_in(const node& section) {
+  std::set<std::string, std::less<>> disabled;
   for (const auto& [cloud, rules] : section.members)
     if (rules["disabled"].boolean().value_or(false))
-      disabled.push_back(cloud.text);
-  settings.sections["workspace"] = {json_value::object({{"name", name}, {"disabled", disabled}}).dump()};
-}
-
-std::string workspace_of(const config& settings) {
-  return noted_in(settings)["name"].text();
-}
-
-bool is_disabled_in_workspace(const config& settings, std::string_view cloud) {
-  const auto noted = noted_in(settings);
-  return std::ranges::count(noted["disabled"].items(), cloud, &json_value::text) > 0;
+      disabled.insert(cloud.text);
+  return disabled;
 }
 
 source_file workspace_choice(std::string_view name) {

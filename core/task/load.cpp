@@ -61,6 +61,8 @@ documents split_header(std::vector<node> all) {
 result<void> check_name(const node& name) {
   // Runs of letters and digits, with one or two of `._-` between them.
   const auto& text = name.text;
+  if (constexpr size_t longest_name = 1024; text.size() > longest_name)
+    return refuse(name.at, fmt::format("a task's name has more than {} characters", longest_name));
   bool valid = !text.empty() && is_letter_or_digit(text.front()) && is_letter_or_digit(text.back());
   int separators = 0;
   for (const char c : text) {

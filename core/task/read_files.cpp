@@ -273,6 +273,11 @@ result<volume_spec> read_volume(const rulebook& rules, const node& description, 
 }
 
 result<void> read_files(const rulebook& rules, const node& document, task& out, gap_report& report) {
+  constexpr size_t most_mounts = 4096;
+  for (const auto* key : {"file_mounts", "volumes"})
+    if (document[key].members.size() > most_mounts)
+      return refuse(document[key].at, fmt::format("{} has more than {} entries", key, most_mounts),
+                    "mount a directory that holds them");
   ALOFT_TRY(read_workdir(document["workdir"], out));
   target_list targets{static_cast<bool>(document["workdir"])};
   for (const auto& [key, value] : document["file_mounts"].members) {

@@ -6,6 +6,7 @@
 #include "core/config/rulebook.hpp"
 #include "core/task/sections.hpp"
 #include "core/task/values.hpp"
+#include "core/yaml/weight.hpp"
 
 namespace aloft {
 namespace {
@@ -233,15 +234,6 @@ result<void> add_alternatives(const rulebook& rules, node section, const task_fl
   return {};
 }
 
-size_t values_in(const node& value) {
-  size_t total = 1 + value.text.size() / sizeof(node);
-  for (const auto& item : value.items)
-    total += values_in(item);
-  for (const auto& entry : value.members)
-    total += values_in(entry.key) + values_in(entry.value);
-  return total;
-}
-
 } // namespace
 
 result<void> read_resources(const rulebook& rules, const node& section, const task_flags& flags, task& out,
@@ -255,7 +247,9 @@ result<void> read_resources(const rulebook& rules, const node& section, const ta
   // Each alternative gets a copy of the keys around it.
   const auto& accelerators = base["accelerators"];
   const size_t choices = std::max(accelerators.items.size() + accelerators.members.size(), size_t{1});
-  if (std::max(entries.size(), size_t{1}) * choices * values_in(base) > 100 * most_alternatives)
+  if (std::max(entries.size(), size_t{1}) * choices *
+          (yaml::values_in(base) + yaml::values_in(flags.resources)) >
+      100 * most_alternatives)
     return refuse(section.at, "resources has too many alternatives");
 
   if (entries.empty())

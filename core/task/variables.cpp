@@ -19,6 +19,8 @@ using yaml::refuse;
 
 /// Linux starts no program with a longer `NAME=value`.
 constexpr size_t longest_variable = 128 * 1024 - 1;
+/// Nor, as it is usually set up, with more in all.
+constexpr size_t largest_environment = size_t{2} << 20;
 /// How much text substitution may add to a file.
 constexpr size_t substitution_budget = size_t{1} << 20;
 constexpr std::string_view reference_prefix = "secrets:";
@@ -98,6 +100,13 @@ result<void> check_variable(const std::string& name, std::string_view value, con
     return refuse(at, fmt::format("the value of {} is longer than 128 KiB", name),
                   "pass it as a file in file_mounts");
   return {};
+}
+
+size_t size_of(const variables& all) {
+  size_t bytes = 0;
+  for (const auto& [name, value] : all)
+    bytes += name.size() + value.size() + 2;
+  return bytes;
 }
 
 /// One of the two sections, and the flag that overrides it.
@@ -241,6 +250,9 @@ result<void> resolve_variables(node& document, const task_input& input, purpose 
                     fmt::format("--env {} has no effect, because the secret {} hides it", name, name),
                     fmt::format("pass --secret {} instead", name));
   std::erase_if(out.envs, [&](const auto& env) { return out.secrets.contains(env.first); });
+  if (size_of(out.envs) + size_of(out.secrets) > largest_environment)
+    return refuse(document.at, "the variables and secrets hold more than 2 MiB in all",
+                  "pass large values as files in file_mounts");
   ALOFT_TRY(read_stored_secrets(document, out, report));
   ALOFT_TRY(check_registry_login(document, out, unset));
 
@@ -250,6 +262,12 @@ result<void> resolve_variables(node& document, const task_input& input, purpose 
     filler.used_secret = false;
     if (key.text == "file_mounts" || key.text == "workdir" || key.text == "volumes" || key.text == "service")
       ALOFT_TRY(filler.apply(value));
+    if (filler.used_secret && (key.text == "file_mounts" || key.text == "volumes"))
+      report.notice(
+          key.at,
+          fmt::format("a secret is substituted into {}, whose paths and names are not kept secret", key.text),
+          "they show in records, errors and the provider's own listings; use the secret in setup or run "
+          "instead");
     workdir_is_secret = workdir_is_secret || (key.text == "workdir" && filler.used_secret);
   }
   if (const auto& url = document["workdir"]["url"]) {

@@ -18,7 +18,7 @@ constexpr size_t most_volumes = 10'000;
 constexpr int most_errors = 4;
 /// How long a client waits for a deletion. It covers a settling time, and is within the API's own limit.
 constexpr duration deletion_patience = 40s;
-constexpr duration purge_patience = 10s;
+constexpr duration volume_purge_patience = 10s;
 
 void answer_appliers(volume& state, const result<volume_receipt>& outcome) {
   for (const auto ticket : std::exchange(state.progress.applying, {}))
@@ -157,7 +157,7 @@ result<void> admit_delete(volume_table& volumes, const std::vector<volume_hold>&
   if (only_forgets)
     finish_deletion(state, {});
   else if (order.purge && !record.forget_at)
-    record.forget_at = entry.now + purge_patience;
+    record.forget_at = entry.now + volume_purge_patience;
   return {};
 }
 

@@ -25,6 +25,7 @@ const measures = [
 ];
 
 const whenSpent = {
+  usual: "clusters are stopped, or deleted if they cannot be and their launch said so",
   stop: "clusters are stopped",
   down: "clusters are taken down",
   keep: "clusters keep running",
@@ -67,7 +68,7 @@ export function budgetDetails(budget) {
       "Spend",
       spendChart(budget),
       facts({
-        "Once the month's cap is spent": monthly !== null && whenSpent[action],
+        "Once the month's cap is spent": monthly !== null && whenSpent[action ?? "usual"],
         "A cluster may be idle for": idle !== null && duration(60 * idle),
         "A cluster may stay stopped for": stopped !== null && counted(stopped, "day"),
       }),

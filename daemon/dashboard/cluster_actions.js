@@ -91,6 +91,7 @@ export function clusterButtons(cluster) {
   const isOwnMaster = !cluster.managed_by;
   return [
     isOwnMaster &&
+      cluster.can_stop &&
       ["up", "degraded", "unreachable"].includes(cluster.state) &&
       offer("Stop", stop),
     isOwnMaster && cluster.state === "stopped" && offer("Start", start),

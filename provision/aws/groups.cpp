@@ -11,7 +11,7 @@ namespace aloft::aws {
 namespace {
 
 constexpr auto security_group = "security-group";
-constexpr auto placement_group = "placement-group";
+constexpr auto placement_group_kind = "placement-group";
 
 /// As a rule, this stands for all traffic within the group.
 constexpr port_range among_members{-1, -1};
@@ -148,11 +148,11 @@ awaitable<result<std::string>> cluster_groups::ensure_placement(create_request r
   may_have_groups_[request.cluster_id] = true;
   query form{"CreatePlacementGroup"};
   form.set("GroupName", name).set("Strategy", "cluster");
-  tag_on_creation(form, {placement_group}, cluster_tags(ec2_.owner(), request));
+  tag_on_creation(form, {placement_group_kind}, cluster_tags(ec2_.owner(), request));
   const auto made = co_await ec2_.call(std::move(form));
   if (!made && made.error().code != "InvalidPlacementGroup.Duplicate")
     co_return fail(made.error());
-  note({placement_group, name, name, request.cluster_id}, "");
+  note({placement_group_kind, name, name, request.cluster_id}, "");
   co_return name;
 }
 
@@ -177,7 +177,7 @@ awaitable<result<std::vector<shared_object>>> cluster_groups::fetch_all() {
   ALOFT_CO_TRY(placements);
   for (const auto& group : *placements)
     if (group.text("state") != "deleted")
-      add(placement_group, group, "groupName");
+      add(placement_group_kind, group, "groupName");
   co_return all;
 }
 

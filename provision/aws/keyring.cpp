@@ -11,6 +11,7 @@
 #include "provision/aws/documents.hpp"
 #include "provision/aws/settings.hpp"
 #include "provision/cloud/api.hpp"
+#include "provision/cloud/credential_files.hpp"
 
 namespace aloft::aws {
 namespace {
@@ -22,9 +23,7 @@ constexpr duration pause_after_slow_failure = 15s;
 
 result<source_file> read_if_there(const char* variable, const char* usual_path) {
   const auto path = os::expand_home(os::environment_variable(variable).value_or(usual_path));
-  auto text = os::read_file(path, size_t{1} << 20);
-  if (!text && os::exists(path))
-    return fail(text.error());
+  ALOFT_LET(text, cloud::read_credential_file(path));
   return source_file{path, std::move(text).value_or("")};
 }
 

@@ -9,6 +9,7 @@
 #include "os/system.hpp"
 #include "provision/aws/documents.hpp"
 #include "provision/aws/instances.hpp"
+#include "provision/cloud/api.hpp"
 #include "provision/cloud/image_list.hpp"
 
 namespace aloft::aws {
@@ -72,7 +73,7 @@ awaitable<answer<std::vector<element>>> region::list(query form, const char* set
     if (!page)
       co_return std::unexpected{page.error()};
     const auto token = page->text("nextToken");
-    if (!page->at(set) || !tokens.insert(token).second)
+    if (!page->at(set) || !tokens.insert(token).second || tokens.size() > cloud::most_pages)
       co_return refuse(
           {ec::unavailable, fmt::format("the reply to {} is not a whole listing", form.action())});
     std::ranges::move(page->items(set), std::back_inserter(all));

@@ -46,18 +46,23 @@ public:
   std::string_view name() const override { return "s3"; }
   std::string_view cloud() const override { return vendor_->name(); }
 
-  awaitable<result<std::string>> own_account() override {
-    ALOFT_CO_TRY(co_await keys().plan_for(""));
+  std::optional<store_login> login_in(const config& settings) const override {
+    const auto profile = json_value::parse(settings.section("aws")).value_or(json_value{})["profile"].text();
+    return profile.empty() ? std::nullopt : std::optional{store_login{profile}};
+  }
+
+  awaitable<result<std::string>> own_account(store_login chosen) override {
+    ALOFT_CO_TRY(co_await keys().plan_for(chosen.name));
     co_return "";
   }
 
   awaitable<result<bucket_access>> full_access(bucket_place place) override {
-    ALOFT_CO_LET(who, co_await keys().log_in(""));
+    ALOFT_CO_LET(who, co_await keys().log_in(place.own_login().name));
     co_return co_await access_with(who.key, place.name, who.plan.home_region);
   }
 
   awaitable<result<bucket_access>> limited_access(bucket_place place, bucket_need need) override {
-    ALOFT_CO_LET(who, co_await keys().log_in(""));
+    ALOFT_CO_LET(who, co_await keys().log_in(place.own_login().name));
     const auto parts = split(who.arn, ':');
     const auto policy = policy_for(std::string{parts.size() > 1 ? parts[1] : "aws"}, place.name, need);
     ALOFT_CO_LET(key, co_await keys().limited_key(who, policy));

@@ -20,10 +20,6 @@ constexpr duration key_memory = 1min;
 /// A new policy takes up to 30 s to count.
 constexpr duration policy_patience = 40s;
 
-std::string variable(const char* name) {
-  return os::environment_variable(name).value_or("");
-}
-
 std::string http_date() {
   const std::time_t now = os::now().time_since_epoch() / 1s;
   std::tm parts{};
@@ -45,12 +41,12 @@ public:
   std::string_view name() const override { return "azure"; }
   std::string_view cloud() const override { return vendor_->name(); }
 
-  awaitable<result<std::string>> own_account() override {
+  awaitable<result<std::string>> own_account(store_login /*login*/) override {
     ALOFT_CO_LET(settings, co_await vendor_->settings());
     const auto section = json_value::parse(settings->section(vendor_->name())).value_or(json_value{});
     if (const auto& set = section["storage_account"].text(); !set.empty())
       co_return set;
-    if (const auto set = variable("AZURE_STORAGE_ACCOUNT"); !set.empty())
+    if (const auto set = os::variable_or("AZURE_STORAGE_ACCOUNT"); !set.empty())
       co_return set;
     co_return fail(ec::not_found, "no storage account of Azure is named",
                    "make one, and name it in azure.storage_account of the daemon's config.yaml");
@@ -100,7 +96,8 @@ private:
   }
 
   awaitable<result<account_key>> fetch_key(std::string account) {
-    auto text = variable("AZURE_STORAGE_ACCOUNT") == account ? variable("AZURE_STORAGE_KEY") : "";
+    auto text =
+        os::variable_or("AZURE_STORAGE_ACCOUNT") == account ? os::variable_or("AZURE_STORAGE_KEY") : "";
     if (text.empty()) {
       ALOFT_CO_LET(listed, co_await ask_for_key(account));
       text = std::move(listed);

@@ -100,7 +100,7 @@ awaitable<result<std::vector<json_value>>> client::list(arm_call wanted) {
     const auto next = own_target(link);
     if (!next)
       co_return malformed(wanted.purpose, "goes on at a host that is not Azure's");
-    if (!followed.insert(*next).second)
+    if (!followed.insert(*next).second || followed.size() > cloud::most_pages)
       co_return malformed(wanted.purpose, "has pages that go round in a circle");
     page = co_await exchange(call_to(wanted.purpose, "GET", *next));
   }

@@ -18,10 +18,6 @@ std::unexpected<failure> unusable(std::string message, std::string hint = remedy
   return fail({ec::forbidden, std::move(message), std::move(hint), reach::account});
 }
 
-std::string variable(const char* name) {
-  return os::environment_variable(name).value_or("");
-}
-
 std::string cli_path(std::string_view file) {
   return fmt::format("{}/{}", os::environment_variable("AZURE_CONFIG_DIR").value_or("~/.azure"), file);
 }
@@ -46,8 +42,8 @@ result<json_value> profile_entry(const std::string& subscription) {
 }
 
 result<login> from_environment(std::string subscription) {
-  login found{to_lower(subscription), variable("AZURE_TENANT_ID"), variable("AZURE_CLIENT_ID"),
-              variable("AZURE_CLIENT_SECRET"), "the daemon's environment"};
+  login found{to_lower(subscription), os::variable_or("AZURE_TENANT_ID"), os::variable_or("AZURE_CLIENT_ID"),
+              os::variable_or("AZURE_CLIENT_SECRET"), "the daemon's environment"};
   for (const auto& [value, name] :
        {std::pair{&found.tenant, "AZURE_TENANT_ID"}, std::pair{&found.principal, "AZURE_CLIENT_ID"},
         std::pair{&found.subscription, "AZURE_SUBSCRIPTION_ID"}})
@@ -82,8 +78,8 @@ result<login> from_cli(const json_value& entry) {
 }
 
 result<login> choose_login(const std::string& bound_to) {
-  const bool has_principal = !variable("AZURE_CLIENT_SECRET").empty();
-  auto usual = variable("AZURE_SUBSCRIPTION_ID");
+  const bool has_principal = !os::variable_or("AZURE_CLIENT_SECRET").empty();
+  auto usual = os::variable_or("AZURE_SUBSCRIPTION_ID");
   if (usual.empty()) {
     ALOFT_LET(entry, profile_entry(""));
     usual = entry["id"].text();

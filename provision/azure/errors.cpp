@@ -7,7 +7,7 @@ namespace {
 
 using enum cloud::meaning;
 
-constexpr cloud::refusal_rule rules[] = {
+constexpr cloud::refusal_rule refusal_rules[] = {
     // Compute throttles with the code that it also has for quotas.
     {throttled, 429},
 
@@ -56,7 +56,7 @@ std::optional<cloud::complaint> find_complaint(int status, const json_value& bod
 } // namespace
 
 const cloud::refusals& wording() {
-  static constexpr cloud::refusals all{find_complaint, rules, remedy};
+  static constexpr cloud::refusals all{find_complaint, refusal_rules, remedy};
   return all;
 }
 

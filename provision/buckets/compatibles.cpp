@@ -95,7 +95,7 @@ public:
   std::string_view name() const override { return name_of(store_.store); }
   std::string_view cloud() const override { return store_.section.empty() ? name() : store_.section; }
 
-  awaitable<result<std::string>> own_account() override {
+  awaitable<result<std::string>> own_account(store_login /*login*/) override {
     ALOFT_CO_TRY(co_await full_access({}));
     co_return "";
   }
@@ -108,7 +108,7 @@ public:
   }
 
   awaitable<result<bucket_access>> limited_access(bucket_place /*place*/, bucket_need /*need*/) override {
-    ALOFT_CO_TRY(co_await own_account());
+    ALOFT_CO_TRY(co_await own_account({}));
     co_return fail(ec::unsupported, fmt::format("aloft can get no short-lived key from {}", name()));
   }
 

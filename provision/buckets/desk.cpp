@@ -73,12 +73,13 @@ result<object_store*> desk::store_named(std::string_view name) const {
               "it has " + join(names, ", "));
 }
 
-awaitable<result<object_store*>> desk::usual_store(std::string cloud) const {
+awaitable<result<object_store*>> desk::usual_store(std::string cloud, const config& workspace) const {
   object_store* first = nullptr;
   for (const auto& store : stores_) {
     if (first != nullptr && store->cloud() != cloud)
       continue;
-    if (const auto account = co_await store->own_account(); account || account.error().code != ec::not_found)
+    if (const auto account = co_await store->own_account(store->login_in(workspace).value_or(store_login{}));
+        account || account.error().code != ec::not_found)
       first = store.get();
   }
   if (first == nullptr)
@@ -121,7 +122,9 @@ awaitable<result<grant>> desk::grant_for(bucket_use use) {
     return one.second.use_count() == 1 && (!one.second->latest || os::now() >= one.second->latest->renew_at);
   });
   const auto kept =
-      grants_.try_emplace({use.place, need, use.rights}, std::make_shared<kept_grant>()).first->second;
+      grants_
+          .try_emplace({use.place, use.place.own_login(), need, use.rights}, std::make_shared<kept_grant>())
+          .first->second;
   if (kept->latest && os::now() < kept->latest->renew_at)
     co_return *kept->latest;
   ALOFT_CO_LET(fresh, co_await kept->fetching.run(fetch(use.place, need, use.rights)));

@@ -24,7 +24,7 @@ public:
   result<object_store*> store_named(std::string_view name) const;
 
   /// Where a bucket belongs that has no store: with `cloud`, or else with the first store that is set up.
-  awaitable<result<object_store*>> usual_store(std::string cloud) const;
+  awaitable<result<object_store*>> usual_store(std::string cloud, const config& workspace) const;
 
   /// `storage.rclone`, or nothing.
   awaitable<std::string> configured_rclone();
@@ -52,7 +52,8 @@ private:
 
   cloud::vendor config_;
   object_stores stores_;
-  std::map<std::tuple<bucket_place, bucket_need, bucket_rights>, std::shared_ptr<kept_grant>> grants_;
+  std::map<std::tuple<bucket_place, store_login, bucket_need, bucket_rights>, std::shared_ptr<kept_grant>>
+      grants_;
 };
 
 } // namespace aloft::buckets

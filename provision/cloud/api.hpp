@@ -11,6 +11,9 @@
 
 namespace aloft::cloud {
 
+/// Against a listing that never ends, which would hold up every deletion that waits for it.
+constexpr size_t most_pages = 2000;
+
 /// What a reply says of sending its call again.
 enum class verdict {
   /// It is the vendor's own answer, be that a success or a refusal. The caller reads it.

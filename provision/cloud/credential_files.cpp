@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/text.hpp"
+#include "core/yaml/parse.hpp"
 #include "core/yaml/to_json.hpp"
 #include "os/files.hpp"
 #include "os/system.hpp"
@@ -20,14 +21,16 @@ std::string_view unquoted(std::string_view value) {
 } // namespace
 
 result<std::optional<std::string>> read_credential_file(const std::string& path) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   const auto whole_path = os::expand_home(path);
   if (!os::exists(whole_path))
     return std::nullopt;
   auto text = os::read_file(whole_path);
   if (!text)
     return fail({ec::forbidden, text.error().message, "let the daemon's user read it", reach::account});
-  return text->starts_with(byte_order_mark) ? text->substr(byte_order_mark.size()) : std::move(*text);
+  auto decoded = yaml::decode({whole_path, std::move(*text)});
+  if (!decoded)
+    return fail({ec::forbidden, decoded.error().message, decoded.error().hint, reach::account});
+  return std::move(*decoded);
 }
 
 std::optional<std::string> setting_in(std::string_view text, std::string_view section, std::string_view key) {

@@ -13,6 +13,7 @@
 
 namespace aloft {
 
+struct config;
 struct provider_context;
 
 /// How rclone gets into a bucket.
@@ -34,9 +35,12 @@ public:
   virtual std::string_view name() const = 0;
   virtual std::string_view cloud() const = 0;
 
+  /// What a workspace's settings choose, if anything.
+  virtual std::optional<store_login> login_in(const config& /*settings*/) const { return std::nullopt; }
+
   /// Where buckets that have only a name belong; empty if the store has no accounts. Fails with `not_found`
   /// if the user has not set the store up. It calls nobody.
-  virtual awaitable<result<std::string>> own_account() = 0;
+  virtual awaitable<result<std::string>> own_account(store_login login) = 0;
 
   /// For the daemon, which also makes and deletes buckets. Fails with `not_found` if it has no credentials.
   virtual awaitable<result<bucket_access>> full_access(bucket_place place) = 0;

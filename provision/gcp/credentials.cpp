@@ -11,13 +11,8 @@
 namespace aloft::gcp {
 namespace {
 
-std::string variable(const char* name, std::string otherwise = {}) {
-  auto value = os::environment_variable(name).value_or("");
-  return value.empty() ? std::move(otherwise) : std::move(value);
-}
-
 std::string gcloud_folder() {
-  return variable("CLOUDSDK_CONFIG", "~/.config/gcloud");
+  return os::variable_or("CLOUDSDK_CONFIG", "~/.config/gcloud");
 }
 
 std::string gcloud_file(const std::string& name) {
@@ -26,13 +21,13 @@ std::string gcloud_file(const std::string& name) {
 
 std::string gcloud_project() {
   const auto active =
-      variable("CLOUDSDK_ACTIVE_CONFIG_NAME", std::string{trim(gcloud_file("active_config"))});
+      os::variable_or("CLOUDSDK_ACTIVE_CONFIG_NAME", std::string{trim(gcloud_file("active_config"))});
   const auto text = gcloud_file("configurations/config_" + (active.empty() ? "default" : active));
-  return variable("CLOUDSDK_CORE_PROJECT", cloud::setting_in(text, "core", "project").value_or(""));
+  return os::variable_or("CLOUDSDK_CORE_PROJECT", cloud::setting_in(text, "core", "project").value_or(""));
 }
 
 std::string project_for(const json_value& fields) {
-  if (auto named = variable("GOOGLE_CLOUD_PROJECT", fields["project_id"].text()); !named.empty())
+  if (auto named = os::variable_or("GOOGLE_CLOUD_PROJECT", fields["project_id"].text()); !named.empty())
     return named;
   const auto chosen = gcloud_project();
   return chosen.empty() ? fields["quota_project_id"].text() : chosen;
@@ -63,16 +58,29 @@ std::string credentials::holder() const {
                               : "a user's account";
 }
 
-result<credentials> read_credentials() {
-  credentials found{
-      variable("GOOGLE_APPLICATION_CREDENTIALS", gcloud_folder() + "/application_default_credentials.json")};
+store_login login_of_workspace(const config& settings) {
+  const auto section = json_value::parse(settings.section("gcp")).value_or(json_value{});
+  return {section["credentials_file_path"].text(), section["project_id"].text()};
+}
+
+result<credentials> read_credentials(const store_login& chosen) {
+  const bool is_usual = chosen.name.empty();
+  credentials found{is_usual ? os::variable_or("GOOGLE_APPLICATION_CREDENTIALS",
+                                               gcloud_folder() + "/application_default_credentials.json")
+                             : chosen.name};
   ALOFT_LET(text, cloud::read_credential_file(found.path));
+  if (!text && !is_usual)
+    return fail({ec::forbidden, "there is no " + printable(found.path),
+                 "mend the workspace's gcp.credentials_file_path", reach::account});
   if (!text)
     return fail(ec::not_found, "there is no " + printable(found.path), std::string{how_to_sign_in});
   // The parser's complaint might quote the key.
   found.fields = json_value::parse(*text).value_or(json_value{});
   ALOFT_TRY(check_fields(found));
-  found.project = project_for(found.fields);
+  // The daemon's environment says nothing of a workspace's key.
+  found.project = !chosen.project.empty() ? chosen.project
+                  : is_usual              ? project_for(found.fields)
+                                          : found.fields["project_id"].text();
   return found;
 }
 

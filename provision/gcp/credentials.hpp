@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "core/cluster/buckets.hpp"
+#include "core/config/config.hpp"
 #include "core/json/value.hpp"
 
 namespace aloft::gcp {
@@ -20,7 +22,10 @@ struct credentials {
   std::string holder() const;
 };
 
-/// `not_found` if there is no file. It blocks.
-result<credentials> read_credentials();
+/// Its key's file and its project, where it has its own.
+store_login login_of_workspace(const config& settings);
+
+/// `not_found` if the daemon's usual file is missing. It blocks.
+result<credentials> read_credentials(const store_login& chosen);
 
 } // namespace aloft::gcp

@@ -12,7 +12,7 @@ constexpr std::string_view too_few_made = "VM_MIN_COUNT_NOT_REACHED";
 
 /// Replies spell a code in camel case, and operations in capitals. The TPU API's operations have gRPC's
 /// numbers.
-constexpr cloud::refusal_rule rules[] = {
+constexpr cloud::refusal_rule refusal_rules[] = {
     {no_capacity, 0, "ZONE_RESOURCE_POOL_EXHAUSTED"},
     {no_capacity, 0, "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"},
     {no_capacity, 0, "insufficientCapacity"},
@@ -56,7 +56,7 @@ std::optional<cloud::complaint> complaint_in(int status, const json_value& body)
 } // namespace
 
 cloud::refusals wording() {
-  return {complaint_in, rules, how_to_sign_in};
+  return {complaint_in, refusal_rules, how_to_sign_in};
 }
 
 failure failure_in(const json_value& error, std::string_view purpose) {

@@ -84,20 +84,16 @@ public:
   std::string_view display_name() const override { return gcp::display_name; }
 
   awaitable<result<std::vector<account>>> accounts(const config& settings) override {
-    ALOFT_CO_LET(keys, co_await vendor_->context().loop.offload([] { return read_credentials(); }));
-    ALOFT_CO_LET(section, json_value::parse(settings.section("gcp")));
-    // Only a workspace has these two.
-    if (!section["credentials_file_path"].is_null())
-      co_return fail(ec::unsupported, "a workspace's gcp takes no credentials_file_path",
-                     "give the daemon's own key rights in the workspace's project_id");
-    if (!section["project_id"].is_null())
-      keys.project = section["project_id"].text();
+    const auto login = login_of_workspace(settings);
+    ALOFT_CO_LET(keys, co_await vendor_->context().loop.offload([&] { return read_credentials(login); }));
     if (!is_plain_name(keys.project))
       co_return fail(ec::not_found,
                      keys.project.empty() ? "no project of GCP is chosen"
                                           : quote(keys.project) + " cannot be a project of GCP",
-                     "run `gcloud config set project ID`, or set GOOGLE_CLOUD_PROJECT for the daemon");
-    co_return std::vector{account{.provider = "gcp", .name = keys.project}};
+                     login == store_login{}
+                         ? "run `gcloud config set project ID`, or set GOOGLE_CLOUD_PROJECT for the daemon"
+                         : "set the workspace's gcp.project_id");
+    co_return std::vector{account{.provider = "gcp", .name = keys.project, .key_file = login.name}};
   }
 
   awaitable<result<offer_list>> offers(offer_query query) override {
@@ -111,20 +107,20 @@ public:
       list.notices.emplace_back(
           "with a disk image of your own, aloft makes GPU Direct's networks but leaves the guest as it is");
     if (settings.details.wants_reservations())
-      co_await note_reserved(project_named(owner.name), settings.details, query.num_nodes, list);
+      co_await note_reserved(project_of(owner), settings.details, query.num_nodes, list);
     list.complete = offer_maker{owner, std::move(settings), std::move(access)};
     co_return list;
   }
 
   std::unique_ptr<provider> open(const account& which) override {
-    return (which.scope == tpu_scope ? open_tpus : open_instances)(project_named(which.name), which);
+    return (which.scope == tpu_scope ? open_tpus : open_instances)(project_of(which), which);
   }
 
 private:
-  std::shared_ptr<project> project_named(const std::string& id) {
-    auto& known = projects_[id];
+  std::shared_ptr<project> project_of(const account& which) {
+    auto& known = projects_[{which.name, which.key_file}];
     if (!known)
-      known = std::make_shared<project>(vendor_, tokens_, id);
+      known = std::make_shared<project>(vendor_, tokens_, which.name, which.key_file);
     return known;
   }
 
@@ -145,7 +141,7 @@ private:
 
   std::shared_ptr<cloud::vendor> vendor_;
   std::shared_ptr<cloud::access_tokens> tokens_;
-  std::map<std::string, std::shared_ptr<project>> projects_;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<project>> projects_;
   cloud::remembered<std::string, std::vector<reservation>> reservations_{10s};
 };
 

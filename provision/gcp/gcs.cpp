@@ -38,13 +38,18 @@ public:
   std::string_view name() const override { return "gcs"; }
   std::string_view cloud() const override { return vendor_->name(); }
 
-  awaitable<result<std::string>> own_account() override {
-    ALOFT_CO_TRY(co_await current_credentials());
+  std::optional<store_login> login_in(const config& settings) const override {
+    const auto chosen = login_of_workspace(settings);
+    return chosen == store_login{} ? std::nullopt : std::optional{chosen};
+  }
+
+  awaitable<result<std::string>> own_account(store_login login) override {
+    ALOFT_CO_TRY(co_await current_credentials(std::move(login)));
     co_return "";
   }
 
-  awaitable<result<bucket_access>> full_access(bucket_place /*place*/) override {
-    ALOFT_CO_LET(keys, co_await current_credentials());
+  awaitable<result<bucket_access>> full_access(bucket_place place) override {
+    ALOFT_CO_LET(keys, co_await current_credentials(place.own_login()));
     ALOFT_CO_LET(token, co_await new_token(keys));
     ALOFT_CO_LET(access, co_await access_with(token, usual_life_seconds));
     access.remote["project_number"] = keys.project;
@@ -52,7 +57,7 @@ public:
   }
 
   awaitable<result<bucket_access>> limited_access(bucket_place place, bucket_need need) override {
-    ALOFT_CO_LET(keys, co_await current_credentials());
+    ALOFT_CO_LET(keys, co_await current_credentials(place.own_login()));
     ALOFT_CO_LET(source, co_await new_token(keys));
     auto call = cloud::json_call("limit a token to a bucket", "POST", "https://sts.googleapis.com/v1/token");
     call.request.body = cloud::form_text({{"grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"},
@@ -79,8 +84,8 @@ public:
   }
 
 private:
-  awaitable<result<credentials>> current_credentials() const {
-    co_return co_await vendor_->context().loop.offload([] { return read_credentials(); });
+  awaitable<result<credentials>> current_credentials(store_login login) const {
+    co_return co_await vendor_->context().loop.offload([&] { return read_credentials(login); });
   }
 
   /// A limited token ends with its source, so that is never one from memory.

@@ -7,7 +7,7 @@
 namespace aloft::gcp {
 namespace {
 
-constexpr int gpus = 8;
+constexpr int gpus_per_machine = 8;
 
 /// The system mounts /var without the right to execute, and drops all incoming TCP but SSH.
 constexpr std::string_view boot_script = R"sh(
@@ -52,7 +52,7 @@ result<void> check_gpu_direct(const resources& wanted) {
   const auto& type = wanted.instance_type;
   const auto& chips = wanted.accelerators;
   if (type ? equals_ignoring_case(*type, "a3-highgpu-8g")
-           : chips && equals_ignoring_case(chips->name, "H100") && chips->count == gpus)
+           : chips && equals_ignoring_case(chips->name, "H100") && chips->count == gpus_per_machine)
     return {};
   const auto asked = type ? *type : chips ? to_string(*chips) : "no GPU";
   return fail(ec::unsupported,
@@ -68,7 +68,7 @@ std::vector<std::string> gpu_direct_run_options() {
   std::vector<std::string> options{"--cap-add=IPC_LOCK",      "--userns=host",
                                    "--ulimit=memlock=-1",     "--ulimit=stack=67108864",
                                    "--device=/dev/nvidiactl", "--device=/dev/nvidia-uvm"};
-  for (int gpu = 0; gpu < gpus; ++gpu)
+  for (int gpu = 0; gpu < gpus_per_machine; ++gpu)
     options.push_back(fmt::format("--device=/dev/nvidia{}", gpu));
   for (const auto volume : volumes)
     options.push_back(fmt::format("--volume={}", volume));

@@ -45,7 +45,7 @@ constexpr bundle bundles[] = {
 };
 
 /// Accelerators that attach to any N1 host up to a size.
-struct attachment {
+struct accelerator_rule {
   std::string_view model;
   double count;
   double usual_cpus;
@@ -53,7 +53,7 @@ struct attachment {
   double most_memory_gib;
 };
 
-constexpr attachment attachments[] = {
+constexpr accelerator_rule accelerator_rules[] = {
     {"K80", 1, 4, 8, 52},     {"K80", 2, 8, 16, 104},   {"K80", 4, 16, 32, 208},  {"K80", 8, 32, 64, 208},
     {"P4", 1, 8, 24, 156},    {"P4", 2, 16, 48, 312},   {"P4", 4, 32, 96, 624},   {"P100", 1, 8, 16, 104},
     {"P100", 2, 16, 32, 208}, {"P100", 4, 32, 96, 624}, {"T4", 1, 4, 48, 312},    {"T4", 2, 8, 48, 312},
@@ -99,7 +99,7 @@ machine_type joined(const machine_type& host, const machine_type& extra) {
 void add_hosts(const machine_type& extra, const std::vector<machine_type>& hosts,
                std::vector<machine_type>& made) {
   const auto* bundled = rule_for(bundles, extra);
-  const auto* attached = rule_for(attachments, extra);
+  const auto* attached = rule_for(accelerator_rules, extra);
   for (const auto& host : hosts) {
     if (bundled != nullptr && yaml::has_word(bundled->hosts, host.name))
       made.push_back(joined(host, extra));

@@ -20,8 +20,6 @@ constexpr auto token_url = "https://oauth2.googleapis.com/token";
 constexpr cloud::rate pace{100, 50ms};
 constexpr duration longest_operation = 15min;
 constexpr int most_failed_polls = 3;
-/// Against a page token that never ends.
-constexpr size_t most_pages = 2000;
 
 result<cloud::token_request> token_request_for(const credentials& keys) {
   const auto field = [&](std::string_view name) { return keys.fields[name].text(); };
@@ -55,7 +53,7 @@ std::vector<std::string> unreachable_in(const json_value& page) {
     for (const auto& place : page[key].items())
       places.push_back(place.text().contains('/') ? place.text() : "zones/" + place.text());
   for (const auto& [place, part] : page["items"].members())
-    if (part.at("warning.code").text() == "UNREACHABLE")
+    if (const auto& code = part.at("warning.code").text(); code == "UNREACHABLE" || code == "PARTIAL_SUCCESS")
       places.push_back(place);
   return places;
 }
@@ -86,10 +84,11 @@ std::string tpu_url(std::string_view path) {
 }
 
 project::project(std::shared_ptr<cloud::vendor> cloud, std::shared_ptr<cloud::access_tokens> tokens,
-                 std::string id)
+                 std::string id, std::string key_file)
     : vendor_{std::move(cloud)},
       tokens_{std::move(tokens)},
       id_{std::move(id)},
+      key_file_{std::move(key_file)},
       api_{vendor_,
            std::make_shared<cloud::pacer>(*vendor_, id_, cloud::rate_limits{{"read", pace}, {"write", pace}}),
            wording(), [this](io::http::request& request) { return authorize(request); }} {}
@@ -99,7 +98,7 @@ std::string project::path(std::string_view rest) const {
 }
 
 awaitable<result<credentials>> project::current_credentials() const {
-  auto keys = co_await vendor_->context().loop.offload([] { return read_credentials(); });
+  auto keys = co_await vendor_->context().loop.offload([this] { return read_credentials({key_file_}); });
   // From a call, `not_found` would say that its object is gone.
   if (!keys)
     co_return fail({ec::forbidden, keys.error().message, keys.error().hint, reach::account});
@@ -135,10 +134,12 @@ awaitable<result<json_value>> project::get(std::string purpose, std::string url)
 awaitable<result<std::vector<json_value>>> project::pages_of(std::string purpose, std::string url,
                                                              std::string region) {
   std::vector<json_value> pages;
-  for (std::string next; pages.size() < most_pages;) {
+  for (std::string next; pages.size() < cloud::most_pages;) {
     ALOFT_CO_LET(page, co_await get(purpose, url + next));
     if (!page.is_object())
       co_return incomplete(purpose, "the reply is no listing");
+    if (page.at("warning.code").text() == "PARTIAL_SUCCESS" && unreachable_in(page).empty())
+      co_return incomplete(purpose, "some results may be missing");
     for (const auto& place : unreachable_in(page))
       if (region.empty() || region_in(place) == region)
         co_return incomplete(purpose, printable(place) + " is out of reach");

@@ -30,7 +30,8 @@ struct operation {
 /// so other credentials either reach the same machines or are refused.
 class project {
 public:
-  project(std::shared_ptr<cloud::vendor> cloud, std::shared_ptr<cloud::access_tokens> tokens, std::string id);
+  project(std::shared_ptr<cloud::vendor> cloud, std::shared_ptr<cloud::access_tokens> tokens, std::string id,
+          std::string key_file);
 
   const std::string& id() const { return id_; }
   const std::shared_ptr<cloud::vendor>& vendor() const { return vendor_; }
@@ -81,6 +82,8 @@ private:
   std::shared_ptr<cloud::vendor> vendor_;
   std::shared_ptr<cloud::access_tokens> tokens_;
   std::string id_;
+  /// Empty for the daemon's usual one.
+  std::string key_file_;
   cloud::json_api api_;
   std::map<cluster_id, std::weak_ptr<io::semaphore>> lines_;
 };

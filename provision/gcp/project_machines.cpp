@@ -4,10 +4,12 @@
 
 #include <fmt/core.h>
 
+#include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
 #include "io/gather.hpp"
 #include "provision/cloud/node_labels.hpp"
 #include "provision/cloud/node_ranks.hpp"
+#include "provision/cloud/signing.hpp"
 #include "provision/gcp/errors.hpp"
 #include "provision/gcp/names.hpp"
 #include "provision/gcp/networks.hpp"
@@ -51,8 +53,11 @@ project_machines::project_machines(std::shared_ptr<project> api, account which)
     : rented_machines{api->vendor()},
       api_{std::move(api)},
       where_{std::move(which)},
-      arrivals_{vendor().context().loop, fmt::format("{}/clusters-{}-{}{}", vendor().directory(), where_.name,
-                                                     where_.region, where_.scope)} {}
+      arrivals_{
+          vendor().context().loop,
+          fmt::format(
+              "{}/clusters-{}-{}{}{}", vendor().directory(), where_.name, where_.region, where_.scope,
+              where_.key_file.empty() ? "" : '-' + to_hex(cloud::sha256(where_.key_file).substr(0, 8)))} {}
 
 awaitable<result<std::string>> project_machines::check() {
   ALOFT_CO_LET(keys, co_await api_->current_credentials());

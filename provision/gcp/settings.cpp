@@ -163,7 +163,7 @@ result<void> read_group(const json_value& group, const resources& wanted, launch
   return {};
 }
 
-result<void> read_tpu(const json_value& section, const resources& wanted, launch_settings& out) {
+result<void> read_tpu_settings(const json_value& section, const resources& wanted, launch_settings& out) {
   const auto options = wanted.tpu.value_or(tpu_options{});
   if (!options.tpu_vm)
     return fail(ec::unsupported, "aloft makes only TPU VMs", "remove tpu_vm from accelerator_args");
@@ -223,7 +223,7 @@ result<launch_settings> read_launch_settings(const config& settings, const resou
   if (const auto timeout = section["provision_timeout"].integer())
     out.queue_timeout = std::chrono::seconds{*timeout};
   if (wanted.accelerators && is_tpu(wanted.accelerators->name))
-    ALOFT_TRY(read_tpu(section, wanted, out));
+    ALOFT_TRY(read_tpu_settings(section, wanted, out));
   else
     ALOFT_TRY(read_group(section["managed_instance_group"], wanted, out));
   read_identity(section, project_id, out);

@@ -1,6 +1,7 @@
 #include "provision/json_driver/client.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -11,8 +12,6 @@
 
 namespace aloft::json_driver {
 namespace {
-
-constexpr int most_pages = 2000;
 
 awaitable<result<std::vector<std::string>>> add_key(const description& facts, client::key_source source,
                                                     io::http::request& request) {
@@ -86,24 +85,32 @@ awaitable<result<json_value>> client::send_once(std::string purpose, order wante
 awaitable<result<client::items>> client::list(std::string purpose, listing wanted) {
   items found;
   json_value previous;
-  for (auto next = wanted.first; found.pages < most_pages;) {
+  std::set<std::string> asked;
+  for (auto next = wanted.first; std::cmp_less(found.pages, cloud::most_pages);) {
     const auto reply = co_await send(purpose, next);
     if (!reply)
       co_return as_silence(reply.error());
     const auto& listed = reply->at(wanted.items);
     if (!listed.is_list() && !(wanted.omits_empty_list && *reply == json_value::object({})))
       co_return unreadable(purpose, "it has no list");
-    // A server that ignores the page's number has said all.
-    if (!listed.items().empty() && listed == previous)
-      co_return found;
+    if (!listed.items().empty() && listed == previous) {
+      // A bare list promises no more, so a server that ignores the page's number has said all.
+      if (reply->is_list())
+        co_return found;
+      co_return unreadable(purpose, "the same page comes again");
+    }
     previous = listed;
     std::ranges::copy(listed.items(), std::back_inserter(found.all));
     ++found.pages;
     const auto query = wanted.next == nullptr
                            ? ""
                            : wanted.next({*reply, found.pages, listed.items().size(), found.all.size()});
+    if (query.empty() && !wanted.more.empty() && reply->at(wanted.more).is_true())
+      co_return unreadable(purpose, "it promises another page, and does not say where");
     if (query.empty())
       co_return found;
+    if (!asked.insert(query).second)
+      co_return unreadable(purpose, "its pages go round in a circle");
     next.path = wanted.first.path + (wanted.first.path.contains('?') ? '&' : '?') + query;
   }
   co_return unreadable(purpose, "its pages do not end");

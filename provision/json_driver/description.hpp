@@ -50,6 +50,8 @@ struct listing {
   std::string (*next)(const page&) = nullptr;
   /// Whether a reply of `{}` is an empty list. No other reply that lacks the list is.
   bool omits_empty_list = false;
+  /// The path of the flag that says whether more follows, if a reply has one.
+  std::string more;
 };
 
 struct key_sources {

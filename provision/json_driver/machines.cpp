@@ -70,8 +70,11 @@ awaitable<result<std::map<std::string, machine>>> account_machines::fetch_machin
   std::map<std::string, machine> all;
   ALOFT_CO_LET(has_pages, co_await read_machines(all));
   // A deletion moves all later machines up, and so one onto a page that has been read.
-  if (has_pages &&
-      std::ranges::any_of(listed_, [&](const auto& known) { return !all.contains(known.first); }))
+  ALOFT_CO_LET(launched, co_await launched_names());
+  const auto is_missing = [&](const auto& known) {
+    return !known.first.empty() && !all.contains(known.first);
+  };
+  if (has_pages && (std::ranges::any_of(listed_, is_missing) || std::ranges::any_of(launched, is_missing)))
     ALOFT_CO_TRY(co_await read_machines(all));
   co_return all;
 }

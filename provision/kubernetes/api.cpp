@@ -38,8 +38,9 @@ bool is_refused_by_cloudflare(const http::response& reply) {
 int attempts_for(const result<http::response>& reply, bool is_stream) {
   if (!reply)
     return !is_stream && may_work_again(reply.error()) ? 2 : 1;
-  // Creates that meet on a ResourceQuota's counters get a Conflict.
-  if (reply->status == 429 || (reply->status == 409 && status_of(*reply).reason == "Conflict"))
+  // Creates that meet on a ResourceQuota's counters get a Conflict. So does a failed precondition, for good.
+  const auto said = reply->status == 409 ? status_of(*reply) : api_status{};
+  if (reply->status == 429 || (said.reason == "Conflict" && !to_lower(said.message).contains("precondition")))
     return 12;
   return is_refused_by_cloudflare(*reply) || (reply->status >= 500 && !is_stream) ? 4 : 1;
 }

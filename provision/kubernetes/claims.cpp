@@ -81,8 +81,13 @@ awaitable<result<claim>> make_claim(api& server, new_claim wanted) {
 awaitable<volume_sighting> await_binding(api& server, claim subject, duration patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   for (int round = 1;; ++round) {
-    auto seen =
-        judge_claim(subject, is_unbound(subject) ? co_await gather_evidence(server) : binding_evidence{});
+    binding_evidence evidence;
+    // The server reads all of the namespace's events for each query, so the class is asked first.
+    if (is_unbound(subject) && round == 1)
+      evidence.classes = (co_await list_classes(server)).value_or(std::vector<storage_class>{});
+    if (is_unbound(subject) && judge_claim(subject, evidence).condition == volume_condition::pending)
+      evidence = co_await gather_evidence(server);
+    auto seen = judge_claim(subject, evidence);
     if (seen.condition != volume_condition::pending || std::chrono::steady_clock::now() >= deadline)
       co_return seen;
     co_await io::sleep_for(backoff(round, 50ms, 1s));
@@ -95,9 +100,14 @@ awaitable<volume_sighting> await_binding(api& server, claim subject, duration pa
 
 awaitable<result<std::vector<volume_sighting>>> survey_claims(api& server, std::string owner,
                                                               std::vector<std::string> names,
-                                                              std::optional<cluster_id> own_cluster) {
+                                                              std::optional<cluster_id> own_cluster,
+                                                              bool with_users) {
   ALOFT_CO_LET(all, co_await list_claims(server));
-  ALOFT_CO_LET(users, co_await list_claim_users(server, std::move(owner), std::move(own_cluster)));
+  std::map<std::string, std::vector<volume_user>> users;
+  if (with_users) {
+    ALOFT_CO_LET(listed, co_await list_claim_users(server, std::move(owner), std::move(own_cluster)));
+    users = std::move(listed);
+  }
   std::optional<binding_evidence> evidence;
   const binding_evidence none;
   std::vector<volume_sighting> sightings;
@@ -167,7 +177,8 @@ awaitable<result<void>> claims::prepare(const create_request& request) {
     std::vector<std::string> names;
     for (const auto& use : named)
       names.push_back(use.id);
-    ALOFT_CO_LET(seen, co_await survey_claims(server_, owner_, names, request.cluster_id));
+    ALOFT_CO_LET(seen, co_await survey_claims(server_, owner_, names, request.cluster_id,
+                                              std::ranges::any_of(named, is_exclusive, &volume_use::access)));
     for (size_t i = 0; i < named.size(); ++i)
       ALOFT_CO_TRY(check_sighting(named[i].name, named[i].access, seen[i]));
   }
@@ -232,8 +243,9 @@ awaitable<result<deletion>> claims::remove(volume_record subject) {
   co_return deletion::under_way;
 }
 
-awaitable<result<std::vector<volume_sighting>>> claims::survey(std::vector<std::string> ids) {
-  return survey_claims(server_, owner_, std::move(ids), std::nullopt);
+awaitable<result<std::vector<volume_sighting>>> claims::survey(std::vector<std::string> ids,
+                                                               bool with_users) {
+  return survey_claims(server_, owner_, std::move(ids), std::nullopt, with_users);
 }
 
 } // namespace aloft::kubernetes

@@ -8,6 +8,7 @@
 #include "core/base/encoding.hpp"
 #include "core/cluster/accelerators.hpp"
 #include "provision/kubernetes/listing/quantity.hpp"
+#include "provision/kubernetes/loose_json.hpp"
 #include "provision/kubernetes/pod_state.hpp"
 #include "provision/kubernetes/read_listing.hpp"
 
@@ -32,21 +33,6 @@ struct sighted_pod {
 ALOFT_FIELDS(sighted_pod, metadata, spec, status)
 
 /// A value that may be missing.
-using json_value = simdjson::simdjson_result<simdjson::dom::element>;
-
-std::string text_of(const json_value& value) {
-  std::string_view text;
-  return value.get(text) == simdjson::SUCCESS ? std::string{text} : "";
-}
-
-std::vector<json_value> items_of(const json_value& value) {
-  std::vector<json_value> items;
-  if (simdjson::dom::array array; value.get(array) == simdjson::SUCCESS)
-    for (const auto item : array)
-      items.emplace_back(simdjson::dom::element{item});
-  return items;
-}
-
 std::string value_in(const string_map& values, const std::string& key) {
   const auto found = values.find(key);
   return found == values.end() ? "" : found->second;
@@ -64,7 +50,7 @@ std::vector<toleration> tolerations_in(const kubernetes_settings& settings) {
 }
 
 /// The model that a pod's affinity asks for; empty if it names none.
-std::string model_in(const json_value& spec) {
+std::string model_in(const loose_json& spec) {
   std::string model;
   const auto terms = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
   for (const auto& wanted : items_of(terms["nodeSelectorTerms"].at(0)["matchExpressions"]))
@@ -76,8 +62,8 @@ std::string model_in(const json_value& spec) {
 /// As `status` words it: `H100:2, 8 CPUs, 32 GiB`.
 std::string shape_of(const raw_json& pod_spec, const accelerator_keys& keys) {
   simdjson::dom::parser parser;
-  const json_value spec = parser.parse(pod_spec.text);
-  const json_value requests = spec["containers"].at(0)["resources"]["requests"];
+  const loose_json spec = parser.parse(pod_spec.text);
+  const loose_json requests = spec["containers"].at(0)["resources"]["requests"];
   std::vector<std::string> parts;
   if (simdjson::dom::object all; requests.get(all) == simdjson::SUCCESS) {
     for (const auto request : all) {

@@ -54,11 +54,11 @@ result<identity> read_identity(const kubeconfig::cluster& cluster, const kubecon
 std::string exec_info(const exec_plugin& plugin, const kubeconfig::cluster& cluster, const identity& known) {
   std::string about_cluster;
   if (plugin.wants_cluster_info)
-    about_cluster = fmt::format(R"(,"cluster":{{"server":{},"tls-server-name":{},"proxy-url":{},)"
-                                R"("insecure-skip-tls-verify":{},"certificate-authority-data":"{}"}})",
-                                json_string(cluster.server), json_string(cluster.server_name),
-                                json_string(cluster.proxy_url), cluster.skip_verification,
-                                to_base64(known.route.authorities));
+    about_cluster = fmt::format(
+        R"(,"cluster":{{"server":{},"tls-server-name":{},"proxy-url":{},)"
+        R"("insecure-skip-tls-verify":{},"certificate-authority-data":"{}","config":{}}})",
+        json_string(cluster.server), json_string(cluster.server_name), json_string(cluster.proxy_url),
+        cluster.skip_verification, to_base64(known.route.authorities), cluster.plugin_config);
   return fmt::format(R"({{"kind":"ExecCredential","apiVersion":{},"spec":{{"interactive":false{}}}}})",
                      json_string(plugin.api_version), about_cluster);
 }
@@ -158,7 +158,9 @@ awaitable<result<std::shared_ptr<const access>>> credentials::renew(std::shared_
                context.user.empty() ? kubeconfig::user{} : find_entry(from->users, context.user, "user"));
   ALOFT_CO_LET(known, co_await loop_.offload([cluster, user] { return read_identity(cluster, user); }));
   auto renew_at = os::now() + file_lifetime;
-  if (user.exec && known.token.empty()) {
+  // As in client-go, any other credential comes before the plugin.
+  const bool has_certificate = !known.route.client_certificate.empty() && !known.route.client_key.empty();
+  if (user.exec && known.token.empty() && user.username.empty() && !has_certificate) {
     ALOFT_CO_LET(printed, co_await run_plugin(loop_, *user.exec, exec_info(*user.exec, cluster, known)));
     known.token = std::move(printed.token);
     if (!printed.clientKeyData.empty()) {

@@ -3,54 +3,42 @@
 #include <sys/stat.h>
 
 #include <fmt/core.h>
-#include <simdjson.h>
 
 #include "core/base/text.hpp"
 #include "core/yaml/to_json.hpp"
 #include "os/files.hpp"
 #include "os/system.hpp"
+#include "provision/kubernetes/loose_json.hpp"
 
 namespace aloft::kubernetes {
 namespace {
-
-/// A value that may be missing, as may all of a kubeconfig's.
-using node = simdjson::simdjson_result<simdjson::dom::element>;
-
-/// YAML reads a name such as `2024` as a number, so every scalar counts as text.
-std::string text_of(const node& value) {
-  simdjson::dom::element element;
-  if (node{value}.get(element) != simdjson::SUCCESS || element.is_null())
-    return {};
-  std::string_view text;
-  return element.get(text) == simdjson::SUCCESS ? json_string_bytes(text) : simdjson::minify(element);
-}
-
-std::vector<node> items_of(const node& value) {
-  std::vector<node> items;
-  if (simdjson::dom::array array; value.get(array) == simdjson::SUCCESS)
-    for (const auto item : array)
-      items.emplace_back(simdjson::dom::element{item});
-  return items;
-}
 
 std::string resolve(const std::string& path, const std::string& directory) {
   return path.empty() || path.starts_with('/') ? path : directory + "/" + path;
 }
 
-pem_source read_pem(const node& owner, const std::string& key, const std::string& directory) {
+pem_source read_pem(const loose_json& owner, const std::string& key, const std::string& directory) {
   return {text_of(owner[key + "-data"]), resolve(text_of(owner[key]), directory)};
 }
 
-kubeconfig::cluster read_cluster(const node& from, const std::string& directory) {
+std::string plugin_config_in(const loose_json& cluster) {
+  for (const auto& one : items_of(cluster["extensions"]))
+    if (text_of(one["name"]) == "client.authentication.k8s.io/exec" && one["extension"].is_object())
+      return text_of(one["extension"]);
+  return "null";
+}
+
+kubeconfig::cluster read_cluster(const loose_json& from, const std::string& directory) {
   return {.server = text_of(from["server"]),
           .authorities = read_pem(from, "certificate-authority", directory),
           .server_name = text_of(from["tls-server-name"]),
           .proxy_url = text_of(from["proxy-url"]),
           .skip_verification = text_of(from["insecure-skip-tls-verify"]) == "true",
-          .disable_compression = text_of(from["disable-compression"]) == "true"};
+          .disable_compression = text_of(from["disable-compression"]) == "true",
+          .plugin_config = plugin_config_in(from)};
 }
 
-exec_plugin read_plugin(const node& from, const std::string& directory) {
+exec_plugin read_plugin(const loose_json& from, const std::string& directory) {
   const auto program = text_of(from["command"]);
   exec_plugin plugin{.api_version = text_of(from["apiVersion"]),
                      .arguments = {program.contains('/') ? resolve(program, directory) : program},
@@ -63,7 +51,7 @@ exec_plugin read_plugin(const node& from, const std::string& directory) {
   return plugin;
 }
 
-kubeconfig::user read_user(const node& from, const std::string& directory) {
+kubeconfig::user read_user(const loose_json& from, const std::string& directory) {
   kubeconfig::user user{.certificate = read_pem(from, "client-certificate", directory),
                         .key = read_pem(from, "client-key", directory),
                         .token = text_of(from["token"]),
@@ -88,7 +76,7 @@ result<void> merge_file(kubeconfig& into, const std::string& path) {
   ALOFT_LET(text, os::read_file(path));
   ALOFT_LET(json, yaml_to_json({path, std::move(text)}));
   simdjson::dom::parser parser;
-  const node root = parser.parse(json.text);
+  const loose_json root = parser.parse(json.text);
   if (!root.is_object() && !root.is_null())
     return fail(ec::invalid, fmt::format("{} is not a kubeconfig", quote(path)));
   const auto directory = os::parent_of(path);
@@ -99,7 +87,7 @@ result<void> merge_file(kubeconfig& into, const std::string& path) {
   for (const auto& entry : items_of(root["users"]))
     into.users.try_emplace(text_of(entry["name"]), read_user(entry["user"], directory));
   for (const auto& entry : items_of(root["contexts"])) {
-    const node context = entry["context"];
+    const loose_json context = entry["context"];
     into.contexts.try_emplace(text_of(entry["name"]),
                               kubeconfig::context{text_of(context["cluster"]), text_of(context["user"]),
                                                   text_of(context["namespace"])});

@@ -37,6 +37,8 @@ struct kubeconfig {
     std::string proxy_url;
     bool skip_verification = false;
     bool disable_compression = false;
+    /// JSON, for a plugin that asks about its cluster.
+    std::string plugin_config = "null";
   };
 
   struct user {

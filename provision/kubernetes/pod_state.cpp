@@ -95,6 +95,10 @@ void explain_wait(const pod& subject, const pod_condition& unplaced, instance& f
 
 } // namespace
 
+bool is_passing_error(std::string_view message) {
+  return std::ranges::any_of(passing_errors, [&](auto error) { return message.contains(error); });
+}
+
 pod_verdict judge(const pod& subject) {
   const auto& status = subject.status;
   const auto* main = main_state(status);
@@ -123,7 +127,7 @@ pod_verdict judge(const pod& subject) {
     // A sidecar's trouble does not end the task's work.
     found.state = instance_state::running;
   } else if (const auto* waiting = hopeless_wait(status)) {
-    if (std::ranges::any_of(passing_errors, [&](auto error) { return waiting->message.contains(error); }))
+    if (is_passing_error(waiting->message))
       found.state = instance_state::starting;
     found.reason = explained(waiting->reason, waiting->message);
     // Before Kubernetes 1.32, the back-off's message leaves the error out.

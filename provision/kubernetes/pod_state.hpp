@@ -14,6 +14,9 @@ struct pod_verdict {
   bool cause_in_events = false;
 };
 
+/// Whether a retry may clear what keeps a container from starting.
+bool is_passing_error(std::string_view message);
+
 pod_verdict judge(const pod& subject);
 
 } // namespace aloft::kubernetes

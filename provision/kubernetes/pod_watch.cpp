@@ -14,7 +14,7 @@ namespace {
 
 /// The server ends each stream after this long, so one that stays silent for longer is dead.
 constexpr std::chrono::seconds stream_lifetime = 120s;
-constexpr duration longest_silence = stream_lifetime + 15s;
+constexpr duration longest_pause_in_watch = stream_lifetime + 15s;
 /// A few streams in a row that end sooner than this would make a busy loop.
 constexpr duration short_stream = 1s;
 constexpr int max_short_streams = 3;
@@ -59,6 +59,8 @@ awaitable<instance> describe(api& server, pod_verdict verdict) {
   if (verdict.cause_in_events)
     if (auto cause = newest_pull_error(co_await events_of(server, verdict.instance.id)); !cause.empty())
       verdict.instance.reason = std::move(cause);
+  if (verdict.cause_in_events && is_passing_error(verdict.instance.reason))
+    verdict.instance.state = instance_state::starting;
   co_return std::move(verdict.instance);
 }
 
@@ -125,10 +127,14 @@ awaitable<result<void>> pod_watch::follow() {
   stream_ = std::move(opened);
   std::string pending;
   while (!stopped_ && !version_.empty()) {
-    ALOFT_CO_LET(bytes, co_await stream_->read(longest_silence));
-    if (bytes.empty())
+    const auto asked_at = clock::now();
+    const auto bytes = co_await stream_->read(longest_pause_in_watch);
+    if (!bytes && clock::now() - asked_at >= longest_pause_in_watch)
+      co_return fail(bytes.error());
+    // As client-go does, it resumes after a connection that was cut, and lists nothing.
+    if (!bytes || bytes->empty())
       break;
-    pending += bytes;
+    pending += *bytes;
     const auto lines = split(pending, '\n');
     for (size_t i = 0; i + 1 < lines.size() && !version_.empty(); ++i)
       ALOFT_CO_TRY(co_await take_line(lines[i]));
@@ -172,7 +178,11 @@ awaitable<instance> pod_watch::assess(const pod& subject) {
   auto& latest = verdict.instance;
   if (const auto found = known_.find(latest.name); found != known_.end() && found->second.id == latest.id) {
     const auto& earlier = found->second;
-    if (earlier.state == latest.state && (verdict.vague || latest.state == instance_state::starting)) {
+    if (verdict.cause_in_events && earlier.state == instance_state::starting &&
+        is_passing_error(earlier.reason))
+      co_return earlier;
+    if (earlier.state == latest.state &&
+        (verdict.vague || (latest.state == instance_state::starting && latest.reason.empty()))) {
       latest.reason = earlier.reason;
       co_return std::move(latest);
     }
@@ -188,7 +198,8 @@ bool pod_watch::remember(const instance& latest) {
       earlier != known_.end() && earlier->second.state != latest.state)
     starting_.erase(latest.name);
   if (latest.state == instance_state::starting || has_no_room(latest)) {
-    starting_.try_emplace(latest.name, inquiry{clock::now() + first_inquiry});
+    starting_.try_emplace(latest.name, inquiry{clock::now() + first_inquiry}).first->second.lacks_room =
+        has_no_room(latest);
     if (!std::exchange(explaining_, true))
       loop_.spawn(explain_slow_starts(shared_from_this()));
   } else {
@@ -206,14 +217,16 @@ awaitable<void> pod_watch::explain_slow_starts(std::shared_ptr<pod_watch> self) 
   while (!self->stopped_ && !starting.empty()) {
     co_await io::sleep_for(inquiry_round);
     for (int made = 0; made < inquiries_per_round && !self->stopped_; ++made) {
-      const auto next = std::min_element(starting.begin(), starting.end(), [](const auto& a, const auto& b) {
-        return a.second.due < b.second.due;
+      // What an autoscaler says decides how long a launch waits, so it has each round's first turn.
+      const auto next = std::ranges::min_element(starting, {}, [&, now = clock::now()](const auto& one) {
+        const bool is_urgent = made == 0 && one.second.due <= now && one.second.lacks_room;
+        return std::pair{!is_urgent, one.second.due};
       });
       if (next == starting.end() || next->second.due > clock::now())
         break;
       next->second.due =
           clock::now() + backoff(++next->second.made, inquiry_round, longest_between_inquiries);
-      if (has_no_room(self->known_.at(next->first)))
+      if (next->second.lacks_room)
         co_await self->explain_lack_of_room(next->second.due);
       else
         co_await self->explain(next->first);
@@ -234,15 +247,21 @@ awaitable<void> pod_watch::explain(std::string name) {
 }
 
 awaitable<void> pod_watch::explain_lack_of_room(clock::time_point next_due) {
-  const auto events = co_await events_of_pods(server_, ",reason!=Scheduled,reason!=Killing");
+  auto events = co_await events_of_pods(server_, ",reason!=Scheduled,reason!=Killing");
+  std::map<std::string, std::vector<event>> by_pod;
+  for (auto& happened : events)
+    by_pod[happened.involvedObject.uid].push_back(std::move(happened));
   instance_news news;
   for (auto& [name, next] : starting_) {
     auto& known = known_.at(name);
     if (!has_no_room(known))
       continue;
     next.due = std::max(next.due, next_due);
+    const auto its_own = by_pod.find(known.id);
+    if (its_own == by_pod.end())
+      continue;
     const auto earlier = known;
-    add_scaling(known, events);
+    add_scaling(known, its_own->second);
     if (known != earlier)
       news.instances.push_back(known);
   }

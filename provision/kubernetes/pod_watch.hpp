@@ -31,6 +31,7 @@ private:
   struct inquiry {
     clock::time_point due;
     int made = 0;
+    bool lacks_room = false;
   };
 
   awaitable<result<void>> list();

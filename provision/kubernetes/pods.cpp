@@ -120,7 +120,7 @@ public:
     std::string options = R"({"kind":"DeleteOptions","apiVersion":"v1","preconditions":{"uid":)";
     append_json_string(options, found->metadata.uid);
     const auto deleted = co_await server_->call("DELETE", server_->path_of_pod(node_name), options + "}}");
-    if (!deleted && deleted.error().code != ec::not_found)
+    if (!deleted && deleted.error().code != ec::not_found && deleted.error().code != ec::conflict)
       co_return fail(deleted.error());
     if (deleted && from_json<pod>(*deleted).value_or(pod{}).metadata.deletionGracePeriodSeconds > 0)
       co_return deletion::under_way;

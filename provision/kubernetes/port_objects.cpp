@@ -35,7 +35,7 @@ port_mode port_mode_of(const offer& node) {
 }
 
 result<json> service_for(const create_request& request, const std::string& owner) {
-  const auto ports = api::each_port(request.ports);
+  const auto ports = aloft::api::each_port(request.ports);
   if (ports.size() > most_ports)
     return fail(
         ec::too_large,
@@ -56,7 +56,7 @@ json ingress_for(const create_request& request, const std::string& owner) {
   annotations["nginx.ingress.kubernetes.io/use-regex"] = "true";
   annotations["nginx.ingress.kubernetes.io/rewrite-target"] = "/$2";
   ingress["spec"]["ingressClassName"] = ingress_class;
-  for (const int port : api::each_port(request.ports)) {
+  for (const int port : aloft::api::each_port(request.ports)) {
     json route{{"path", ingress_path(request.offer.account, request.cluster_id, port) + "(/|$)(.*)"},
                {"pathType", "ImplementationSpecific"}};
     route["backend"]["service"]["name"] = shared_name(request, ports_object);
@@ -82,11 +82,11 @@ std::string entrance_of(const json& controller) {
     if (at(port, "/name") != "http")
       continue;
     if (const auto number = at(port, "/port"); !balancer.empty() && number.is_number())
-      return api::host_and_port(balancer, number.get<int>());
+      return aloft::api::host_and_port(balancer, number.get<int>());
     const auto node =
         first_text(controller, {"/spec/externalIPs/0", "/metadata/annotations/skypilot.co~1external-ip"});
     if (const auto number = at(port, "/nodePort"); number.is_number())
-      return api::host_and_port(node.empty() ? "localhost" : node, number.get<int>());
+      return aloft::api::host_and_port(node.empty() ? "localhost" : node, number.get<int>());
   }
   return "";
 }

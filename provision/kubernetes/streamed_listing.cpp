@@ -11,13 +11,13 @@ namespace {
 /// further one costs a connection.
 constexpr int nodes_per_page = 1000;
 constexpr int pods_per_page = 5000;
-constexpr duration longest_silence = 30s;
+constexpr duration longest_pause_in_listing = 30s;
 
 awaitable<result<page_end>> read_page(io::http::reply_stream body, listing_reader& reader,
                                       const listing_options& options) {
   for (;;) {
     options.on_progress();
-    ALOFT_CO_LET(chunk, co_await body.read(longest_silence));
+    ALOFT_CO_LET(chunk, co_await body.read(longest_pause_in_listing));
     if (chunk.empty())
       co_return reader.finish();
     ALOFT_CO_TRY(reader.feed(chunk));

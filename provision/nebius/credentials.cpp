@@ -12,7 +12,7 @@ namespace {
 
 constexpr auto token_variable = "NEBIUS_IAM_TOKEN";
 constexpr auto token_file = "~/.nebius/NEBIUS_IAM_TOKEN.txt";
-constexpr auto key_file = "~/.nebius/credentials.json";
+constexpr auto usual_key_file = "~/.nebius/credentials.json";
 constexpr auto tenant_file = "~/.nebius/NEBIUS_TENANT_ID.txt";
 constexpr auto cli_file = "~/.nebius/config.yaml";
 /// The one that Nebius's SDKs send.
@@ -61,10 +61,10 @@ result<credentials> from_profile(const json_value& profile) {
     }
   }
   if (profile["auth-type"].text() != "service account")
-    return fail(
-        ec::not_found,
-        fmt::format("there is no {}, and {} has no service account's profile in use", key_file, cli_file),
-        std::string{remedy});
+    return fail(ec::not_found,
+                fmt::format("there is no {}, and {} has no service account's profile in use", usual_key_file,
+                            cli_file),
+                std::string{remedy});
   auto private_key = profile["private-key"].text();
   if (const auto& path = profile["private-key-file-path"].text(); !path.empty()) {
     ALOFT_LET(text, file_of_profile(path));
@@ -77,7 +77,7 @@ result<credentials> from_profile(const json_value& profile) {
 result<credentials> from_cli() {
   ALOFT_LET(text, cloud::read_credential_file(cli_file));
   if (!text)
-    return fail(ec::not_found, fmt::format("there is no {}", key_file), std::string{remedy});
+    return fail(ec::not_found, fmt::format("there is no {}", usual_key_file), std::string{remedy});
   const auto file = cloud::yaml_tree(cli_file, *text);
   if (!file)
     return unusable(fmt::format("{} is not valid YAML", cli_file));
@@ -94,7 +94,7 @@ result<credentials> first_found() {
   if (const auto token = os::environment_variable(token_variable))
     return ready_token(*token, token_variable);
   for (const auto& [path, read] :
-       {std::pair{token_file, &ready_token}, std::pair{key_file, &generated_key}}) {
+       {std::pair{token_file, &ready_token}, std::pair{usual_key_file, &generated_key}}) {
     ALOFT_LET(text, cloud::read_credential_file(path));
     if (text)
       return read(*text, path);

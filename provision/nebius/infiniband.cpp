@@ -10,7 +10,7 @@ struct fabric {
 };
 
 /// A fabric has one platform in one region.
-constexpr fabric fabrics[] = {
+constexpr fabric known_fabrics[] = {
     {"gpu-h100-sxm", "eu-north1", "fabric-2"},        {"gpu-h100-sxm", "eu-north1", "fabric-3"},
     {"gpu-h100-sxm", "eu-north1", "fabric-4"},        {"gpu-h100-sxm", "eu-north1", "fabric-6"},
     {"gpu-h200-sxm", "eu-north1", "fabric-7"},        {"gpu-h200-sxm", "eu-north2", "eu-north2-a"},
@@ -27,7 +27,7 @@ bool can_join_a_fabric(std::string_view instance_type) {
 
 std::vector<std::string> fabrics_for(std::string_view instance_type, std::string_view region) {
   std::vector<std::string> names;
-  for (const auto& one : fabrics)
+  for (const auto& one : known_fabrics)
     if (one.platform == instance_type.substr(0, instance_type.find('_')) && one.region == region)
       names.emplace_back(one.name);
   return names;

@@ -98,7 +98,7 @@ awaitable<result<std::vector<json_value>>> session::list(credentials who, collec
       query += "&pageToken=" + percent_encode(token);
     ALOFT_CO_LET(page, co_await send(who, cloud::json_call(purpose, "GET", kind.url(query))));
     token = page["nextPageToken"].text();
-    if (!is_a_page(page) || !tokens_seen.insert(token).second)
+    if (!is_a_page(page) || !tokens_seen.insert(token).second || tokens_seen.size() > cloud::most_pages)
       co_return fail(ec::unavailable, fmt::format("Nebius's listing of {}s is damaged", kind.noun));
     const auto items = page["items"].items();
     all.insert(all.end(), items.begin(), items.end());

@@ -16,7 +16,7 @@ namespace {
 using cloud::meaning;
 
 /// Most limits are of one family of shapes in one availability domain, so they rule out only the offer.
-constexpr cloud::refusal_rule rules[] = {
+constexpr cloud::refusal_rule refusal_rules[] = {
     {.meaning = meaning::no_capacity, .words = "out of host capacity"},
     {.meaning = meaning::no_capacity, .words = "out of capacity"},
     {.meaning = meaning::over_quota, .code = "LimitExceeded", .words = "vcn-count", .extent = reach::region},
@@ -86,7 +86,7 @@ client::client(std::shared_ptr<cloud::vendor> oracle, account where)
     : vendor_{std::move(oracle)},
       where_{std::move(where)},
       api_{vendor_, std::make_shared<cloud::pacer>(*vendor_, "api", own_limits()),
-           cloud::refusals{find_complaint, rules, credentials_remedy},
+           cloud::refusals{find_complaint, refusal_rules, credentials_remedy},
            [&loop = vendor_->context().loop, where = where_](io::http::request& request) {
              return authorize(loop, where, request);
            }} {}
@@ -140,7 +140,7 @@ awaitable<result<std::vector<json_value>>> client::list(std::string purpose, std
     if (!reply)
       co_return fail(blame_rights(reply.error()));
     const std::string next{reply->head.header("opc-next-page").value_or("")};
-    if (!reply->body.is_list() || !pages.insert(next).second)
+    if (!reply->body.is_list() || !pages.insert(next).second || pages.size() > cloud::most_pages)
       co_return odd_reply(ec::unavailable, purpose);
     for (const auto& item : reply->body.items()) {
       if (!item.is_object())
@@ -191,7 +191,7 @@ awaitable<result<std::vector<std::string>>> client::subscribed_regions() {
 }
 
 bool is_lack_of_capacity(const cloud::complaint& said) {
-  return cloud::refusals{.rules = rules}.meaning_of(said) == meaning::no_capacity;
+  return cloud::refusals{.rules = refusal_rules}.meaning_of(said) == meaning::no_capacity;
 }
 
 std::string path_to(std::string_view collection, std::string_view id) {

@@ -34,9 +34,13 @@ result<cloud::api_key> parse_config(const std::string& /*path*/, const std::stri
 }
 
 listing all_of(const std::string& path) {
-  return {{.path = path + "?limit=100"}, "items", [](const page& last) {
+  return {{.path = path + "?limit=100"},
+          "items",
+          [](const page& last) {
             return last.reply["hasMore"].is_false() ? "" : next_cursor("after", last.reply["nextPage"]);
-          }};
+          },
+          false,
+          "hasMore"};
 }
 
 /// The catalog says `East Coast (NY2)` for `ny2`.

@@ -94,4 +94,15 @@ json_driver::machine read_pod(const json_value& pod) {
           .outer_ports = json_driver::outer_ports_in(pod.at("runtime.ports"), "private", "public")};
 }
 
+json_driver::listing paged(std::string path, std::string items) {
+  const auto next = [](const json_driver::page& last) {
+    const auto& more = last.reply["pagination"];
+    return more["hasNextPage"].is_false() ? "" : json_driver::next_cursor("cursor", more["nextCursor"]);
+  };
+  return {.first = {.path = std::move(path)},
+          .items = std::move(items),
+          .next = next,
+          .more = "pagination.hasNextPage"};
+}
+
 } // namespace aloft::runpod

@@ -12,6 +12,9 @@ constexpr std::string_view cluster_variable = "ALOFT_CLUSTER";
 /// for what no pod can have.
 result<json_value> describe_pod(const json_driver::launch& node);
 
+/// Any of its listings.
+json_driver::listing paged(std::string path, std::string items);
+
 json_driver::machine read_pod(const json_value& pod);
 
 } // namespace aloft::runpod

@@ -4,6 +4,7 @@
 
 #include "core/base/encoding.hpp"
 #include "provision/cloud/node_labels.hpp"
+#include "provision/runpod/pod_json.hpp"
 
 namespace aloft::runpod {
 namespace {
@@ -13,7 +14,7 @@ using namespace json_driver;
 constexpr size_t digest_bytes = 4;
 
 json_driver::listing all_logins() {
-  return {{.path = "/registries"}, "registries"};
+  return paged("/registries", "registries");
 }
 
 order add_login(const std::string& name, const registry_login& login) {

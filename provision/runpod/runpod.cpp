@@ -52,7 +52,7 @@ description describe() {
       // RunPod's example of a limit is 60 calls in a minute.
       .limits = {{"calls", 10, 1s}},
       .mark = registry_mark(),
-      .machines = {{{.path = "/pods"}, "pods"}},
+      .machines = {paged("/pods", "pods")},
       .read = read_pod,
       .statuses = {.running = "RUNNING", .stopped = "EXITED", .failed = "ERROR", .gone = "TERMINATED"},
       .terminate = {"DELETE", "/pods/{id}"},

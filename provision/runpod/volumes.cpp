@@ -157,9 +157,14 @@ awaitable<result<deletion>> network_volumes::remove(volume_record subject) {
   co_return outcome;
 }
 
-awaitable<result<std::vector<volume_sighting>>> network_volumes::survey(std::vector<std::string> ids) {
+awaitable<result<std::vector<volume_sighting>>> network_volumes::survey(std::vector<std::string> ids,
+                                                                        bool with_users) {
   ALOFT_CO_LET(known, co_await list());
-  ALOFT_CO_LET(users, co_await list_users());
+  std::map<std::string, std::vector<volume_user>> users;
+  if (with_users) {
+    ALOFT_CO_LET(found, co_await list_users());
+    users = std::move(found);
+  }
   std::vector<volume_sighting> sightings;
   for (const auto& id : ids) {
     if (const auto found = std::ranges::find(known, id, &listed::id); found != known.end())
@@ -179,7 +184,7 @@ awaitable<result<std::string>> network_volumes::data_center_of(volume_use use) {
 }
 
 awaitable<result<std::vector<listed>>> network_volumes::list() {
-  const json_driver::listing all{{.path = "/network-volumes"}, "networkVolumes"};
+  const auto all = paged("/network-volumes", "networkVolumes");
   ALOFT_CO_LET(found, co_await account_.list("list the network volumes", all));
   std::vector<listed> volumes;
   std::ranges::transform(found.all, std::back_inserter(volumes), read_volume);
@@ -189,7 +194,7 @@ awaitable<result<std::vector<listed>>> network_volumes::list() {
 }
 
 awaitable<result<std::map<std::string, std::vector<volume_user>>>> network_volumes::list_users() {
-  const json_driver::listing all{{.path = "/pods?includeClusterPods=true"}, "pods"};
+  const auto all = paged("/pods?includeClusterPods=true", "pods");
   ALOFT_CO_LET(found, co_await account_.list("list the pods", all));
   std::map<std::string, std::vector<volume_user>> users;
   for (const auto& pod : found.all) {

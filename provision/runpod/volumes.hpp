@@ -18,7 +18,8 @@ public:
   std::chrono::seconds settling_time() const override;
   awaitable<result<volume_creation>> create(volume_record subject) override;
   awaitable<result<deletion>> remove(volume_record subject) override;
-  awaitable<result<std::vector<volume_sighting>>> survey(std::vector<std::string> ids) override;
+  awaitable<result<std::vector<volume_sighting>>> survey(std::vector<std::string> ids,
+                                                         bool with_users) override;
 
   /// Where a pod must be to mount it.
   awaitable<result<std::string>> data_center_of(volume_use use);

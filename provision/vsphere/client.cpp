@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "provision/cloud/api.hpp"
+
 namespace aloft::vsphere {
 
 awaitable<result<element>> client::call(std::string purpose, element method, effect kind) const {
@@ -18,11 +20,12 @@ awaitable<result<std::vector<managed_object>>> client::retrieve(std::string purp
     query.roots = {as.root_folder};
   std::vector<managed_object> all;
   auto method = retrieval(as.property_collector, query);
+  size_t pages = 0;
   for (std::string token;;) {
     ALOFT_CO_LET(page, co_await call(purpose, std::move(method), effect::reads));
     std::ranges::move(objects_in(page), std::back_inserter(all));
     // Each page that is promised has an object.
-    if (!token.empty() && !page["objects"])
+    if (!token.empty() && (!page["objects"] || ++pages > cloud::most_pages))
       co_return fail(ec::unavailable, fmt::format("vSphere broke off its answer to the call to {}", purpose));
     token = page["token"].text;
     if (token.empty())

@@ -15,7 +15,7 @@ namespace aloft::vsphere {
 namespace {
 
 /// How long vCenter may take from the end of a clone to its power-on.
-constexpr duration time_to_power_on = 1min;
+constexpr duration time_before_power_on = 1min;
 /// After this, the power is cut.
 constexpr duration time_to_shut_down = 2min;
 
@@ -84,7 +84,7 @@ private:
         outcome.error = std::move(made).error();
         break;
       }
-      unborn_until_[made->id] = cloud::now() + time_to_power_on;
+      unborn_until_[made->id] = cloud::now() + time_before_power_on;
       outcome.instances.push_back(std::move(*made));
     }
     co_return outcome;
@@ -117,7 +117,7 @@ private:
   /// A clone is off until vCenter powers it on, and must not be taken for one that was stopped.
   instance in_view_of_its_past(instance seen) {
     if (seen.reason == being_cloned)
-      unborn_until_[seen.id] = cloud::now() + time_to_power_on;
+      unborn_until_[seen.id] = cloud::now() + time_before_power_on;
     else if (seen.state == instance_state::running)
       unborn_until_.erase(seen.id);
     else if (seen.state == instance_state::stopped && unborn_until_.contains(seen.id))

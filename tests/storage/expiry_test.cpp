@@ -64,3 +64,35 @@ TEST_CASE("events and audit entries expire oldest first, and positions go on") {
   REQUIRE(storage::expire_events(disk, cutoff + 24h));
   CHECK((events.first_position() == 4 && events.last_position() == 4));
 }
+
+TEST_CASE("a cluster that went before the cutoff leaves no record, unless its managed job is not over") {
+  testing::memory_database disk;
+  const storage::records records{disk, storage::cipher{std::string(32, 'k')}};
+  const auto add = [&](const std::string& id, timestamp gone_at, const std::string& manager) {
+    cluster past{
+        {.id = {id}, .name = id, .phase = cluster_phase::gone, .since = gone_at, .manager = manager}};
+    past.record.meter.usd_by_day = {{"2025-12-01", 1}};
+    past.jobs[1] = {{.id = 1, .state = job_state::succeeded}};
+    cluster stored;
+    storage::batch changes;
+    records.stage(past, stored, changes);
+    REQUIRE(disk.write(changes));
+  };
+  add("recent", cutoff + 1h, "");
+  add("recovering", cutoff - 1h, "job 1");
+  disk.entries["managed_open/000000000001"] = "";
+  const auto kept = disk.entries;
+  add("old", cutoff - std::chrono::days{70}, "");
+  add("done", cutoff - std::chrono::days{70}, "job 2");
+
+  CHECK_FALSE(storage::expire_history(
+      disk, cutoff, [](const cluster_id&) -> result<void> { return fail(ec::failed, "no"); }));
+  CHECK(records.past_cluster({"old"}).value());
+  std::set<std::string> forgotten;
+  REQUIRE(storage::expire_history(disk, cutoff, [&](const cluster_id& id) {
+    forgotten.insert(id.text);
+    return result<void>{};
+  }));
+  CHECK(forgotten == std::set<std::string>{"done", "old"});
+  CHECK(disk.entries == kept);
+}

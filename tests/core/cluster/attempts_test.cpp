@@ -3,13 +3,13 @@
 #include <catch2/catch.hpp>
 
 #include "core/cluster/admission.hpp"
+#include "core/cluster/callers.hpp"
 #include "core/cluster/history.hpp"
 
 using namespace aloft;
 
 namespace {
 
-const caller alice{{1000, "alice"}};
 const timestamp dawn{1000h};
 
 offer offer_in(const std::string& cloud, const std::string& region, const std::string& zone,

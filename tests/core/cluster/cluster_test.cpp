@@ -1,6 +1,7 @@
 #include <catch2/catch.hpp>
 
 #include "core/cluster/admission.hpp"
+#include "core/cluster/callers.hpp"
 #include "core/cluster/lifecycle.hpp"
 #include "core/cluster/views.hpp"
 
@@ -9,7 +10,6 @@ using Catch::Contains;
 
 namespace {
 
-const caller alice{{1000, "alice"}};
 const offer two_gpus{.account = {"sim"},
                      .region = "east",
                      .cpus = 2,

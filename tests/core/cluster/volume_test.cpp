@@ -1,5 +1,6 @@
 #include <catch2/catch.hpp>
 
+#include "core/cluster/callers.hpp"
 #include "core/task/load.hpp"
 #include "core/volume/holds.hpp"
 #include "core/volume/lifecycle.hpp"
@@ -13,7 +14,6 @@ using enum volume_access;
 
 namespace {
 
-const caller alice{{1000, "alice"}};
 const caller bob{{1001, "bob"}};
 const caller admin{{0, "root"}, true};
 

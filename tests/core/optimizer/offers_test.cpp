@@ -27,12 +27,12 @@ ranking rank_with(const task& work, std::vector<price_list> lists, std::vector<o
   return optimize({work, goal, std::move(proposals), std::move(lists), markets::all(), std::move(outlets)});
 }
 
-std::string line_of(const offer& one) {
+std::string offer_line(const offer& one) {
   return fmt::format("{} {}{} {}", to_string(infra{one.account.provider, one.region, one.zone}),
                      one.instance_type, one.spot ? " spot" : "", one.price_usd_per_hour);
 }
 
-std::string line_of(const api::candidate& one) {
+std::string offer_line(const api::candidate& one) {
   return fmt::format("{} {}{} {}", one.infra, one.instance_type.value_or(""), one.spot ? " spot" : "",
                      one.price_usd_per_hour);
 }
@@ -41,11 +41,11 @@ template <class T>
 strings lines_of(const std::vector<T>& all) {
   strings lines;
   for (const auto& one : all)
-    lines.push_back(line_of(one));
+    lines.push_back(offer_line(one));
   return lines;
 }
 
-const std::vector<price_list>& lists() {
+const std::vector<price_list>& offer_lists() {
   static const std::vector all{list_of("aws",
                                        "m6i.2xlarge,8,32,,,us-1,az1,0.4,\n"
                                        "m6i.16xlarge,64,256,,,us-1,az1,3.2,\n"
@@ -69,7 +69,7 @@ ranking rank_anywhere(const task& work, objective goal = objective::cost) {
     for (const auto* cloud : {"aws", "lambda"})
       if (const auto& named = work.alternatives[i].place.cloud; named.empty() || named == cloud)
         outlets.push_back(outlet_of(cloud, i));
-  return rank_with(work, lists(), std::move(outlets), {}, goal);
+  return rank_with(work, offer_lists(), std::move(outlets), {}, goal);
 }
 
 pipeline_placement place_chain(const std::string& first, const std::string& second,
@@ -85,7 +85,7 @@ pipeline_placement place_chain(const std::string& first, const std::string& seco
 strings lines_of(const pipeline_placement& placed) {
   strings lines;
   for (const auto& one : placed.chosen)
-    lines.push_back(line_of(one.node.value()));
+    lines.push_back(offer_line(one.node.value()));
   return lines;
 }
 
@@ -93,7 +93,7 @@ strings lines_of(const pipeline_placement& placed) {
 
 TEST_CASE("an outlet's machines are offers, in one order with the proposals") {
   const auto ranked =
-      rank_with(task_of("resources: {gpus: H100}"), lists(), {outlet_of("aws"), outlet_of("lambda")},
+      rank_with(task_of("resources: {gpus: H100}"), offer_lists(), {outlet_of("aws"), outlet_of("lambda")},
                 {context("full", true), context("free", false)});
   CHECK(lines_of(ranked.offers) == strings{"kubernetes/free  0", "lambda/us h100 2.5",
                                            "aws/us-1 p5.4xlarge 6", "aws/eu-1 p5.4xlarge 7",
@@ -119,20 +119,21 @@ TEST_CASE("an offer describes one node as the catalog does") {
 
 TEST_CASE("a cloud with no outlet is priced, but not offered") {
   const auto work = task_of("resources: {gpus: H100}");
-  const auto ranked = optimize({.work = work, .price_lists = lists(), .outlets = {outlet_of("aws")}});
-  CHECK(line_of(ranked.plan.candidates.at(0)) == "lambda/us h100 2.5");
+  const auto ranked = optimize({.work = work, .price_lists = offer_lists(), .outlets = {outlet_of("aws")}});
+  CHECK(offer_line(ranked.plan.candidates.at(0)) == "lambda/us h100 2.5");
   CHECK(lines_of(ranked.offers) == strings{"aws/us-1 p5.4xlarge 6", "aws/eu-1 p5.4xlarge 7"});
 
-  CHECK(line_of(place_pipeline({{{work, ranked}}})->chosen.at(0).view) == "aws/us-1 p5.4xlarge 6");
+  CHECK(offer_line(place_pipeline({{{work, ranked}}})->chosen.at(0).view) == "aws/us-1 p5.4xlarge 6");
   const auto priced = place_pipeline({.stages = {{work, ranked}}, .needs_offers = false})->chosen.at(0);
-  CHECK(line_of(priced.view) == "lambda/us h100 2.5");
+  CHECK(offer_line(priced.view) == "lambda/us h100 2.5");
   CHECK(!priced.node);
 }
 
 TEST_CASE("a machine is offered although a better alternative that cannot be launched fits it too") {
   const auto work =
       task_of("resources: {infra: lambda, gpus: H100, ordered: [{disk_tier: ultra}, {cpus: 4+}]}");
-  CHECK(lines_of(rank_with(work, lists(), {outlet_of("lambda", 1)}).offers) == strings{"lambda/us h100 2.5"});
+  CHECK(lines_of(rank_with(work, offer_lists(), {outlet_of("lambda", 1)}).offers) ==
+        strings{"lambda/us h100 2.5"});
 }
 
 TEST_CASE("machines that an outlet makes the same are one offer") {
@@ -143,7 +144,7 @@ TEST_CASE("machines that an outlet makes the same are one offer") {
     return machine;
   };
   const auto ranked =
-      rank_with(task_of("resources: {gpus: H100, infra: aws/us-1/us-1b}"), lists(), {by_name});
+      rank_with(task_of("resources: {gpus: H100, infra: aws/us-1/us-1b}"), offer_lists(), {by_name});
   CHECK(lines_of(ranked.offers) == strings{"aws/us-1/us-1b p5.4xlarge 6"});
 }
 
@@ -151,7 +152,7 @@ TEST_CASE("an outlet narrows the places to those of its account") {
   const auto rank = [](const std::string& resources, const std::string& zone) {
     auto only = outlet_of("aws");
     only.serves = [zone](const std::string& /*region*/, const std::string& id) { return id == zone; };
-    return rank_with(task_of("resources: {" + resources + "}"), lists(), {only});
+    return rank_with(task_of("resources: {" + resources + "}"), offer_lists(), {only});
   };
   CHECK(lines_of(rank("gpus: H100", "az3").offers) == strings{"aws/eu-1 p5.4xlarge 7"});
   CHECK(lines_of(rank("gpus: H100", "az2").offers) == strings{"aws/us-1 p5.4xlarge 6"});
@@ -166,14 +167,14 @@ TEST_CASE("a reserved machine ranks as free on demand, and keeps its price") {
   auto reserving = outlet_of("aws");
   reserving.reserved = {{"eu-1", "p5.4xlarge"}, {"us-1", "m6i.2xlarge"}};
   const auto ranked =
-      rank_with(task_of("resources: {gpus: H100}"), lists(), {reserving, outlet_of("lambda")});
+      rank_with(task_of("resources: {gpus: H100}"), offer_lists(), {reserving, outlet_of("lambda")});
   CHECK(lines_of(ranked.offers) ==
         strings{"aws/eu-1 p5.4xlarge 7", "lambda/us h100 2.5", "aws/us-1 p5.4xlarge 6"});
   CHECK(ranked.plan.candidates.at(0).estimated_cost_usd == 0);
   CHECK(ranked.plan.notices == strings{"p5.4xlarge in aws/eu-1 is reserved, so it counts as free"});
 
   reserving.reserved = {{"us-1", "p5.4xlarge"}};
-  const auto spot = rank_with(task_of("resources: {gpus: H100, use_spot: yes}"), lists(), {reserving});
+  const auto spot = rank_with(task_of("resources: {gpus: H100, use_spot: yes}"), offer_lists(), {reserving});
   CHECK(spot.plan.candidates.at(0).estimated_cost_usd == 1);
 }
 
@@ -226,12 +227,12 @@ TEST_CASE("offers are the plan's candidates that can be launched, in its order")
     const auto cloud = place.substr(0, place.find('/'));
     if (cloud == "runpod")
       continue;
-    const bool is_offered = std::ranges::count(offers, line_of(one)) > 0;
+    const bool is_offered = std::ranges::count(offers, offer_line(one)) > 0;
     const bool leads_region = groups.insert(fmt::format("{} {}", place, one.spot)).second;
     if (position++ < ranking::most_catalog_offers || leads_region)
       REQUIRE(is_offered);
     if (is_offered)
-      in_order.push_back(line_of(one));
+      in_order.push_back(offer_line(one));
   }
   CHECK(offers == in_order);
   CHECK(offers.size() <= ranking::most_catalog_offers + 8 * work.alternatives.size());
@@ -283,7 +284,8 @@ TEST_CASE("a stage off the longest path takes a cheaper machine of the same row"
 TEST_CASE("a stage takes a full context only if nothing else is left") {
   const auto work = task_of("resources: {gpus: H100}");
   const auto cloud_of = [&](std::vector<outlet> outlets) {
-    return place_pipeline({{{work, rank_with(work, lists(), std::move(outlets), {context("c", true)})}}})
+    return place_pipeline(
+               {{{work, rank_with(work, offer_lists(), std::move(outlets), {context("c", true)})}}})
         ->chosen.at(0)
         .cloud;
   };

@@ -6,16 +6,20 @@
 namespace aloft::testing {
 namespace {
 
-config config_of(std::string daemon, std::string client = {}) {
-  return must(
-      load_config(registered_rules(), {"d.yaml", std::move(daemon)}, {{"c.yaml", std::move(client)}}));
-}
-
 strings texts_of(const std::vector<raw_json>& values) {
   strings texts;
   for (const auto& value : values)
     texts.push_back(value.text);
   return texts;
+}
+
+TEST_CASE("many small layers cannot add up to a huge one") {
+  const source_file layer{"c.yaml", R"(kubernetes: {pod_config: {
+    a: &a [1, 1, 1, 1, 1, 1, 1, 1, 1, 1], b: &b [*a, *a, *a, *a, *a, *a, *a, *a, *a, *a],
+    c: &c [*b, *b, *b, *b, *b, *b, *b, *b, *b, *b], d: [*c, *c, *c, *c, *c, *c, *c, *c, *c, *c]}})"};
+  CHECK(error_of(load_config(registered_rules(), {}, {layer, layer})) == "no error");
+  CHECK_THAT(error_of(load_config(registered_rules(), {}, std::vector(60, layer))),
+             Catch::Contains("values in all"));
 }
 
 TEST_CASE("the daemon's settings are read") {

@@ -2,6 +2,7 @@
 
 #include <catch2/catch.hpp>
 
+#include "core/config/load.hpp"
 #include "core/task/load.hpp"
 #include "provision/registered_rules.hpp"
 
@@ -29,6 +30,11 @@ std::string error_of(const result<T>& outcome) {
 inline task task_of(std::string text, flag_values flags = {}) {
   return must(load_task(registered_rules(), input_of(std::move(text), std::move(flags)), purpose::launch))
       .task;
+}
+
+inline config config_of(std::string daemon, std::string client = {}) {
+  return must(
+      load_config(registered_rules(), {"d.yaml", std::move(daemon)}, {{"c.yaml", std::move(client)}}));
 }
 
 /// Each starts with `blocks` or `notice`.

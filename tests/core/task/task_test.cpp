@@ -231,6 +231,41 @@ TEST_CASE("no error shows a secret") {
   CHECK(cloned.secrets.at("GIT_URL") == "https://marker@host/r");
 }
 
+TEST_CASE("a secret that becomes part of a name draws a notice") {
+  const auto notices = [](const std::string& section) {
+    return lines_of(task_of(section + ": {A: x}\nfile_mounts: {/data/$A: s3://b}").findings);
+  };
+  CHECK(notices("envs").empty());
+  CHECK_THAT(notices("secrets").at(0), Catch::Contains("are not kept secret"));
+}
+
+TEST_CASE("what a task may hold is bounded") {
+  const auto error_for = [](task_input input) {
+    return error_of(load_task(registered_rules(), input, purpose::launch));
+  };
+  std::string mounts = "file_mounts:\n";
+  for (int i = 0; i < 4096; ++i)
+    mounts += "  /m" + std::to_string(i) + ": a\n";
+  CHECK(error_for(input_of(mounts)) == "no error");
+  CHECK_THAT(error_for(input_of(mounts + "  /more: a")), Catch::Contains("more than 4096 entries"));
+  CHECK_THAT(error_for(input_of("", {{"name", std::string(1025, 'a')}})),
+             Catch::Contains("more than 1024 characters"));
+
+  auto large = input_of("");
+  for (int i = 0; i < 21; ++i)
+    large.envs["V" + std::to_string(i)] = std::string(100'000, 'x');
+  CHECK_THAT(error_for(large), Catch::Contains("more than 2 MiB in all"));
+
+  std::string entries = "resources:\n  any_of:\n";
+  std::string ports = "1";
+  for (int i = 0; i < 1000; ++i) {
+    entries += "  - {}\n";
+    for (int j = 0; j < 100; ++j)
+      ports += ",1";
+  }
+  CHECK_THAT(error_for(input_of(entries, {{"ports", ports}})), Catch::Contains("too many alternatives"));
+}
+
 TEST_CASE("env files") {
   CHECK(
       must(parse_env_file({".env",

@@ -11,11 +11,6 @@ namespace {
 
 using Catch::Contains;
 
-config config_of(std::string daemon, std::string client) {
-  return must(
-      load_config(registered_rules(), {"d.yaml", std::move(daemon)}, {{"c.yaml", std::move(client)}}));
-}
-
 yaml::node tree_of(std::string text) {
   return must(yaml::parse_document({"d.yaml", std::move(text)}));
 }
@@ -43,24 +38,24 @@ workspaces:
     gcp: {disabled: yes}
     kubernetes: {allowed_contexts: [b], namespace: theirs, pod_config: {from: workspace}})";
   const auto team = config_of(daemon, "active_workspace: team");
-  CHECK(workspace_of(team) == "team");
+  CHECK(team.workspace == "team");
   CHECK(team.section("aws") == R"({"profile":"theirs","vpc_name":"shared"})");
   CHECK(team.allowed_contexts == strings{"b"});
   CHECK(team.kubernetes("b").namespace_name == "theirs");
   CHECK(team.kubernetes("b").pod_configs.size() == 2);
-  CHECK(is_disabled_in_workspace(team, "gcp"));
+  CHECK(team.disabled_in_workspace.contains("gcp"));
   CHECK(team.privileged_keys.empty());
 
   const auto usual = config_of(daemon, "");
-  CHECK(workspace_of(usual) == "default");
+  CHECK(usual.workspace == "default");
   CHECK(usual.kubernetes("b").namespace_name == "general");
-  CHECK_FALSE(is_disabled_in_workspace(usual, "gcp"));
+  CHECK_FALSE(usual.disabled_in_workspace.contains("gcp"));
 
   const auto sly = config_of(daemon,
                              "active_workspace: team\naws: {profile: main}\n"
                              "workspaces: {team: {gcp: {disabled: no}}}");
   CHECK(sly.privileged_keys == strings{"aws.profile"});
-  CHECK(is_disabled_in_workspace(sly, "gcp"));
+  CHECK(sly.disabled_in_workspace.contains("gcp"));
 }
 
 TEST_CASE("nothing of the daemon's own leads out of a workspace") {

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from harness.clouds.fake import Can, Fault, Limit, Machine, Request, Verb
 from harness.clouds.hosted import Account, Boot, Json, Server, State
-from harness.clouds.rest import Asked, RefusalError, RestCloud, body_of, route
+from harness.clouds.rest import Asked, RefusalError, RestCloud, body_of, path_of, query_of, route
 from harness.openapi import Description
 from harness.ssh_lab import SshLab
 
@@ -55,7 +55,7 @@ def volumes_of(order: Json) -> list[str]:
 
 class FakeRunPod(RestCloud):
     name = "runpod"
-    can = frozenset({Can.STOP})
+    can = frozenset({Can.STOP, Can.PAGE})
     regions = ("US", "RO")
     catalog = (
         "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,Region,SpotPrice,Price,AvailabilityZone\n"
@@ -100,6 +100,15 @@ class FakeRunPod(RestCloud):
     def verb_of(self, request: Request, usual: Verb) -> Verb:
         return Verb[body_of(request)["action"].upper()] if usual == Verb.STOP else usual
 
+    # The description predates the pages that RunPod's own client follows.
+    def check_request(self, request: Request) -> None:
+        query = {name: value for name, value in query_of(request).items() if name != "cursor"}
+        self.description.check_request(request.method, path_of(request), body_of(request), query)
+
+    def check_reply(self, request: Request, status: int, body: Any) -> None:
+        described = body and {name: value for name, value in body.items() if name != "pagination"}
+        super().check_reply(request, status, described)
+
     def outer_port(self, port: int) -> int:
         return port + PORT_SHIFT
 
@@ -120,7 +129,10 @@ class FakeRunPod(RestCloud):
     def list_pods(self, asked: Asked) -> Json:
         wants_all = asked.query.get("includeClusterPods") == "true"
         pods = [one for one in self.listed(asked.account) if wants_all or "cluster" not in one.order]
-        return {"pods": [self._pod(one) for one in pods]}
+        first = int(asked.query.get("cursor", "at 0").removeprefix("at "))
+        end = first + self.page_size
+        more = {"hasNextPage": end < len(pods), "nextCursor": f"at {end}" if end < len(pods) else None}
+        return {"pods": [self._pod(one) for one in pods[first:end]], "pagination": more}
 
     @route("POST /pods", Verb.CREATE, 201)
     def create_pod(self, asked: Asked) -> Json:

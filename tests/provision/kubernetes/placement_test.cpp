@@ -11,10 +11,10 @@ using Catch::Contains;
 using nlohmann::json;
 using texts = std::vector<std::string>;
 
-constexpr auto product = "nvidia.com/gpu.product";
+constexpr auto product_label = "nvidia.com/gpu.product";
 constexpr auto skypilot = "skypilot.co/accelerator";
 constexpr auto gke = "cloud.google.com/gke-accelerator";
-const string_map h100{{product, "NVIDIA-H100-80GB-HBM3"}};
+const string_map h100{{product_label, "NVIDIA-H100-80GB-HBM3"}};
 
 string_map with(string_map labels, string_map more) {
   labels.merge(more);
@@ -87,7 +87,7 @@ struct site {
 
 TEST_CASE_METHOD(site, "all the nodes of a model are usable, each by its own label, and no others") {
   add("hbm", with(h100, {{skypilot, ""}}));
-  add("pcie", {{product, "NVIDIA-H100-PCIe"}});
+  add("pcie", {{product_label, "NVIDIA-H100-PCIe"}});
   add("gke", {{gke, "nvidia-h100-80gb"}});
   add("gke-slices", {{gke, "nvidia-h100-80gb"}, {"cloud.google.com/gke-gpu-partition-size", "1g.10gb"}});
   add("relabelled", with(h100, {{skypilot, "l40s"}}));
@@ -102,7 +102,8 @@ TEST_CASE_METHOD(site, "all the nodes of a model are usable, each by its own lab
 TEST_CASE_METHOD(site, "a pod asks for the resource under which the model is offered") {
   cluster = gpu_ledger{{"example.com/gpu"}};
   add("amd", {{skypilot, "mi300x"}}, {{amd_resource, 8}});
-  add("mixed", {{product, "NVIDIA-A100-SXM4-40GB"}}, {{nvidia_resource, 1}, {"nvidia.com/mig-1g.5gb", 7}});
+  add("mixed", {{product_label, "NVIDIA-A100-SXM4-40GB"}},
+      {{nvidia_resource, 1}, {"nvidia.com/mig-1g.5gb", 7}});
   add("custom", {{skypilot, "z1"}}, {{"example.com/gpu", 2}});
   const auto [model, resource, has_runtime] = GENERATE(table<std::string, std::string, bool>({
       {"MI300X", amd_resource, false},
@@ -119,8 +120,8 @@ TEST_CASE_METHOD(site, "a pod asks for the resource under which the model is off
 
 TEST_CASE_METHOD(site, "without a listing of nodes, the usual labels of that model alone are asked for") {
   sees_nodes = false;
-  add("40", {{product, "NVIDIA-A100-SXM4-40GB"}});
-  add("80", {{product, "NVIDIA-A100-SXM4-80GB"}});
+  add("40", {{product_label, "NVIDIA-A100-SXM4-40GB"}});
+  add("80", {{product_label, "NVIDIA-A100-SXM4-80GB"}});
   add("gke", {{gke, "nvidia-tesla-a100"}});
   ask_for("A100");
   CHECK(admitted() == texts{"40", "gke"});
@@ -146,7 +147,7 @@ TEST_CASE_METHOD(site,
   const json own{
       {"matchExpressions", {{{"key", key}, {"operator", "In"}, {"values", json::array({value})}}}}};
   CHECK(terms() == json::array({own}));
-  add("old", {{product, "NVIDIA-" + model}});
+  add("old", {{product_label, "NVIDIA-" + model}});
   CHECK(terms()[0] == own);
   CHECK(admitted() == texts{"old"});
 }
@@ -219,7 +220,7 @@ TEST_CASE_METHOD(site, "the fast network is that of the model's nodes") {
   }));
   details.fast_network = true;
   ask_for("H100", 2);
-  add("another model", {{product, "NVIDIA-L4"}, {"nebius.com/x", ""}});
+  add("another model", {{product_label, "NVIDIA-L4"}, {"nebius.com/x", ""}});
   add("slow", h100);
   CHECK_THAT(placements().error().message, Contains("no node with H100 GPUs is seen to have a fast network"));
   add("fast", with(h100, {{key, value}}), {{nvidia_resource, 8}, {"vpc.amazonaws.com/efa", 32}});
@@ -292,7 +293,7 @@ TEST_CASE_METHOD(site, "a node whose device plugin is down is unavailable, not t
 
 TEST_CASE_METHOD(site, "an autoscaler is not asked for a whole card in place of a slice") {
   details.autoscaler = autoscaler_kind::generic;
-  add("slices", {{product, "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb"}});
+  add("slices", {{product_label, "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb"}});
   ask_for("A100-MIG-1g.5gb");
   CHECK(admitted() == texts{"slices"});
   CHECK_THAT(terms().dump(), !Contains(skypilot));

@@ -347,6 +347,43 @@ TEST_CASE_METHOD(scripted_cluster, "a pull's error is found in the events, and o
     CHECK(news.instances.at(0).reason == "ErrImagePull: Failed to pull image: denied");
 }
 
+TEST_CASE_METHOD(scripted_cluster, "a pull that backs off from a rate limit is waited for") {
+  answer(
+      200,
+      list_json(pod_json(
+          "1",
+          R"("containerStatuses":[{"name":"ray-node","state":{"waiting":{"reason":"ImagePullBackOff"}}}])")));
+  answer(200, list_json(R"({"reason":"Failed","message":"Failed to pull image: pull QPS exceeded"})"));
+  CHECK(watch(1).at(0).instances.at(0).state == instance_state::starting);
+}
+
+TEST_CASE_METHOD(scripted_cluster, "a watch whose connection is cut resumes without a listing") {
+  answer(200, list_json("", "5"));
+  then([](peer& client, const seen_request&) {
+    const auto change = change_json("ADDED", pod_json("6"));
+    client.write(fmt::format("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{}\r\n",
+                             change.size(), change));
+    client.hang_up();
+  });
+  stream(change_json("DELETED", pod_json("7")), false);
+  CHECK(watch(3).back().instances.at(0).state == instance_state::gone);
+  CHECK(seen().at(2).line.contains("watch=true"));
+}
+
+TEST_CASE_METHOD(scripted_cluster, "a pod that was replaced under its deletion is not asked for again") {
+  answer(200, pod_json("1"));
+  answer(409, status_json("Conflict", "the UID in the precondition (u1) does not match the UID in record"));
+  answer(200, pod_json("2", "", "tok", "someone-else"));
+  CHECK(finish(pods().terminate({.name = "n"})) == deletion::complete);
+}
+
+TEST_CASE_METHOD(scripted_cluster, "a plugin is not run for a user who has a password") {
+  set_user("{username: me, password: pw, exec: {command: ./absent}}");
+  answer(200, list_json(""));
+  CHECK(finish(pods().list()));
+  CHECK(seen().at(0).header("Authorization") == "Basic bWU6cHc=");
+}
+
 TEST_CASE_METHOD(scripted_cluster, "a slow start is explained by its newest event") {
   answer(200, list_json(pod_json("1")));
   stream("", false);
