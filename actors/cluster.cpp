@@ -5,6 +5,7 @@
 #include "core/base/overloaded.hpp"
 #include "core/cluster/admission.hpp"
 #include "core/cluster/ceilings.hpp"
+#include "core/cluster/scheduler.hpp"
 #include "core/cluster/views.hpp"
 
 namespace aloft::actors {
@@ -57,10 +58,12 @@ struct cluster_shell {
     if (uncommitted)
       return;
     auto owed = advance(current, world->now(), world->policy);
-    if (owed.wake_at)
-      wake.ring_by(self, *owed.wake_at, owed.now);
+    // A timer keeps its sender and its receiver in memory, which would outlast a cluster that goes.
+    if (const auto due = owed.wake_at ? wake.set_for(*owed.wake_at, owed.now) : std::nullopt)
+      caf::delayed_anon_send(registry, std::max(*due - owed.now, duration{0}),
+                             messages::wake_cluster{current.record.name, *due});
     auto& next = uncommitted.emplace(outcome{std::move(owed.effects)});
-    next.update = {summarize(current), current.record.phase == cluster_phase::gone, changed_requests(),
+    next.update = {summary_now(), current.record.phase == cluster_phase::gone, changed_requests(),
                    std::exchange(tokens, {})};
     next.job_lines = changed_jobs();
     auto events = events_of(next.update);
@@ -69,6 +72,7 @@ struct cluster_shell {
     world->records.stage(current, stored, changes);
     current.journal.clear();
     forget_what_is_over();
+    park_backlog(current);
     if (changes.empty() && events.empty())
       return act(false);
     self->send(store,
@@ -94,6 +98,14 @@ struct cluster_shell {
       self->quit();
     else if (was_written)
       decide();
+  }
+
+  /// Most events concern a job, and leave it as it was.
+  summary_ptr summary_now() const {
+    const bool is_same = last_summary && current.record == stored.record &&
+                         last_summary->view == view_of(current) &&
+                         last_summary->symptoms == symptoms_of(current);
+    return is_same ? last_summary : summarize(current);
   }
 
   std::vector<request_record> changed_requests() const {
@@ -138,10 +150,11 @@ struct cluster_shell {
   }
 
   void forget_what_is_over() {
-    for (auto* state : {&current, &stored}) {
-      std::erase_if(state->jobs, [](const auto& entry) { return is_over(entry.second.record.state); });
+    std::erase_if(current.jobs, [&](const auto& entry) {
+      return is_over(entry.second.record.state) && stored.jobs.erase(entry.first) > 0;
+    });
+    for (auto* state : {&current, &stored})
       std::erase_if(state->requests, [](const auto& entry) { return is_over(entry.second.view.state); });
-    }
   }
 
   void log_changes(const outcome& done) const {

@@ -107,15 +107,22 @@ std::shared_ptr<caf::actor_system> make_actor_system() {
 
 result<std::unique_ptr<control_plane>> control_plane::start(caf::actor_system& system,
                                                             const environment& world, bool held) {
-  ALOFT_LET(ids, world.records.live_clusters());
+  ALOFT_LET(records, world.records.live_records());
   stored_state stored;
-  for (const auto& id : ids) {
-    // One damaged record must not keep every other cluster from being taken down.
-    if (auto one = world.records.load_cluster(id))
-      stored.clusters.push_back(std::move(one->value()));
+  stored.clusters.reserve(records.size());
+  std::map<std::string, int> namesakes;
+  for (const auto& [id, record] : records)
+    if (record)
+      ++namesakes[record->name];
+  for (auto& [id, record] : records) {
+    // A name is free again if its cluster was passed over at an earlier start.
+    if (record && namesakes.at(record->name) > 1)
+      if (const auto whole = world.records.load_cluster(id); !whole)
+        record = fail(whole.error());
+    if (record)
+      stored.clusters.push_back(std::move(*record));
     else
-      log(severity::error, "", "",
-          one.error().message + "; the nodes with the token " + id.text + "-* are left alone");
+      log_damaged_cluster(id, record.error());
   }
   ALOFT_LET(volumes, world.records.volumes());
   for (auto& one : volumes) {
@@ -134,8 +141,12 @@ result<std::unique_ptr<control_plane>> control_plane::start(caf::actor_system& s
   ALOFT_LET(spending, world.records.recent_spending(world.now()));
   world.policy.budgets->open(spending);
   for (const auto& one : stored.clusters)
-    world.policy.budgets->settle(one.record, world.now());
+    world.policy.budgets->settle(one, world.now());
   return std::make_unique<registry_client>(spawn_registry(system, world, std::move(stored), held));
+}
+
+void log_damaged_cluster(const cluster_id& id, const failure& why) {
+  log(severity::error, "", "", why.message + "; the nodes with the token " + id.text + "-* are left alone");
 }
 
 caf::error end_with(std::exception_ptr& thrown) {

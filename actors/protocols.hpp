@@ -39,6 +39,7 @@ struct submit;
 struct refused;
 struct published;
 struct reload;
+struct wake_cluster;
 struct find_request;
 struct open_requests;
 struct find_clusters;
@@ -46,6 +47,7 @@ struct refresh_clusters;
 struct session;
 struct resume {};
 struct review_budgets {};
+struct load_more {};
 struct change_volume;
 struct count_volumes;
 struct volume_news;
@@ -121,7 +123,8 @@ using registry_actor = caf::typed_actor<
     caf::reacts_to<messages::refused>, caf::reacts_to<messages::published>,
     caf::reacts_to<messages::provider_call>,
     /// A dead cluster's last write has landed, so it can start again from its record.
-    caf::reacts_to<messages::reload>>;
+    caf::reacts_to<messages::reload>, caf::reacts_to<messages::load_more>,
+    caf::reacts_to<messages::wake_cluster>>;
 
 namespace messages {
 
@@ -209,6 +212,12 @@ struct published {
   /// Those that changed.
   std::vector<request_record> requests;
   std::vector<completion> tokens;
+};
+
+/// The registry passes it on as a `tick`.
+struct wake_cluster {
+  std::string name;
+  timestamp due;
 };
 
 struct reload {
@@ -313,7 +322,8 @@ struct manager_start {
 manager_actor spawn_manager(caf::actor_system& system, const environment& world, manager_start start);
 
 struct stored_state {
-  std::vector<cluster> clusters;
+  /// The rest of each is loaded while the registry already answers.
+  std::vector<cluster_record> clusters;
   std::vector<volume_record> volumes;
   managed::stored_board board;
   std::int64_t last_event = 0;
@@ -322,18 +332,28 @@ registry_actor spawn_registry(caf::actor_system& system, const environment& worl
                               bool held);
 
 /// Ends an actor whose handler threw, with the exception's text as its reason.
+/// Such a one is passed over, since it must not keep every other cluster from being taken down.
+void log_damaged_cluster(const cluster_id& id, const failure& why);
+
 caf::error end_with(std::exception_ptr& thrown);
 std::string cause_of(const caf::error& reason);
 
 /// Has an actor sent `tick` by the earliest time that it asks for, with few timers.
 class alarm {
 public:
+  /// The time for which a timer must be started, if any.
+  std::optional<timestamp> set_for(timestamp time, timestamp now) {
+    // CAF cannot cancel a timer, so those that are outdated must not stay for long.
+    time = std::min<timestamp>(time, now + 1h);
+    if (set_for_ && *set_for_ <= time)
+      return std::nullopt;
+    return set_for_ = time;
+  }
+
   template <class Self>
   void ring_by(Self* self, timestamp time, timestamp now) {
-    if (set_for_ && *set_for_ <= time)
-      return;
-    set_for_ = time;
-    self->delayed_send(self, std::max(time - now, duration{0}), messages::tick{time});
+    if (const auto due = set_for(time, now))
+      self->delayed_send(self, std::max(*due - now, duration{0}), messages::tick{*due});
   }
 
   /// Call it on each tick. One that an earlier setting sent is ignored.

@@ -1,3 +1,4 @@
+#include <deque>
 #include <fnmatch.h>
 
 #include <fmt/core.h>
@@ -15,6 +16,8 @@ namespace aloft::actors {
 namespace {
 
 constexpr size_t most_admissions = 4096;
+/// Between two looks at the mailbox.
+constexpr size_t clusters_loaded_at_once = 32;
 /// An actor that dies this often, with less than the given time between deaths, is set aside.
 constexpr int most_deaths = 3;
 constexpr duration deaths_are_forgotten = 1h;
@@ -30,7 +33,7 @@ struct registry_shell {
     cluster_id id;
     /// Null until the cluster is first stored.
     summary_ptr summary;
-    /// Null while the daemon is held, and between a death and the restart.
+    /// Null until it is loaded, while the daemon is held, and between a death and the restart.
     cluster_actor actor;
     /// Held from the moment of admission, which is before the summary shows them.
     std::vector<volume_use> volumes;
@@ -66,6 +69,8 @@ struct registry_shell {
   std::map<request_id, admission> admissions;
   std::map<request_id, request_record> open;
   std::optional<volume_desk> volumes;
+  /// The names of the clusters of which only the summary is known.
+  std::deque<std::string> unloaded;
 
   // Admission
 
@@ -268,9 +273,28 @@ struct registry_shell {
     spawn(std::move(state), std::move(stored));
   }
 
+  void enter(cluster_record record) {
+    if (!clusters.contains(record.name))
+      unloaded.push_back(record.name);
+    auto& one = clusters[record.name] = {.id = record.id, .volumes = record.volumes};
+    one.summary = summarize({std::move(record)});
+  }
+
+  void load_more() {
+    for (size_t count = 0; count < clusters_loaded_at_once && !unloaded.empty();
+         ++count, unloaded.pop_front()) {
+      const auto id = clusters.at(unloaded.front()).id;
+      auto stored = world->records.load_cluster(id);
+      if (!stored)
+        log_damaged_cluster(id, stored.error());
+      take_up(unloaded.front(), std::move(stored).value_or(std::nullopt));
+    }
+    if (!unloaded.empty())
+      self->send(self, messages::load_more{});
+  }
+
   void reload(const std::string& cluster_name) {
     const auto id = clusters.at(cluster_name).id;
-    const auto last_summary = clusters.at(cluster_name).summary;
     auto stored = world->records.load_cluster(id);
     if (!stored) {
       log(severity::error, cluster_name, "", stored.error().message);
@@ -278,8 +302,14 @@ struct registry_shell {
       return;
     }
     std::erase_if(open, [&](const auto& request) { return request.second.view.cluster_id == id; });
-    if (*stored) {
-      adopt(std::move(**stored));
+    take_up(cluster_name, std::move(*stored));
+  }
+
+  void take_up(const std::string& cluster_name, std::optional<cluster> stored) {
+    const auto id = clusters.at(cluster_name).id;
+    const auto last_summary = clusters.at(cluster_name).summary;
+    if (stored) {
+      adopt(std::move(*stored));
       announce(clusters.at(cluster_name).summary, false);
     } else {
       clusters.erase(cluster_name);
@@ -346,13 +376,20 @@ struct registry_shell {
     self->send(provider, std::move(call));
   }
 
+  void wake(const messages::wake_cluster& timer) {
+    if (const auto found = clusters.find(timer.name); found != clusters.end() && found->second.actor)
+      self->send(found->second.actor, messages::tick{timer.due});
+  }
+
   void release() {
     if (!std::exchange(held, false))
       return;
     volumes->start();
     self->send(manager, messages::resume{});
+    unloaded.clear();
     for (const auto& [cluster_name, one] : clusters)
-      self->send(self, messages::reload{cluster_name});
+      unloaded.push_back(cluster_name);
+    load_more();
   }
 
   void start_manager(managed::stored_board board) {
@@ -398,11 +435,12 @@ registry_actor::behavior_type registry_behavior(registry_actor::stateful_pointer
     return reason;
   });
   for (auto& one : std::exchange(stored->clusters, {}))
-    shell.adopt(std::move(one));
+    shell.enter(std::move(one));
   shell.start_manager(std::move(stored->board));
   shell.volumes.emplace(self, shell.store, *world, std::exchange(stored->volumes, {}));
   if (!held)
     shell.volumes->start();
+  shell.load_more();
   return {
       [&shell](messages::submit& next) { shell.submit(next); },
       [&shell](const messages::find_request& query) { query.answer(shell.find_request(query.id)); },
@@ -445,6 +483,8 @@ registry_actor::behavior_type registry_behavior(registry_actor::stateful_pointer
       [&shell](const messages::published& update) { shell.publish(update); },
       [&shell](messages::provider_call& call) { shell.route(call); },
       [&shell](const messages::reload& reload) { shell.reload(reload.name); },
+      [&shell](const messages::load_more&) { shell.load_more(); },
+      [&shell](const messages::wake_cluster& timer) { shell.wake(timer); },
   };
 }
 

@@ -143,6 +143,16 @@ result<std::vector<cluster_id>> records::live_clusters() const {
   return ids;
 }
 
+result<std::vector<std::pair<cluster_id, result<cluster_record>>>> records::live_records() const {
+  std::vector<std::pair<cluster_id, result<cluster_record>>> found;
+  ALOFT_TRY(db_.scan("cluster/", order::ascending, [&](std::string_view id, std::string_view value) {
+    found.emplace_back(cluster_id{std::string{id}},
+                       decode<cluster_record>(fmt::format("cluster/{}", id), value));
+    return true;
+  }));
+  return found;
+}
+
 result<std::optional<cluster_record>> records::past_cluster(const cluster_id& id) const {
   return read<cluster_record>(db_, "past/" + id.text);
 }

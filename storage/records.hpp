@@ -23,6 +23,8 @@ public:
   /// With its unfinished jobs and open requests. Nothing if it is gone, or was never stored.
   result<std::optional<cluster>> load_cluster(const cluster_id& id) const;
   result<std::vector<cluster_id>> live_clusters() const;
+  /// Their records alone, by id. One that is damaged is a failure in its place.
+  result<std::vector<std::pair<cluster_id, result<cluster_record>>>> live_records() const;
 
   /// A cluster that is gone; its tokens are therefore finished.
   result<std::optional<cluster_record>> past_cluster(const cluster_id& id) const;

@@ -155,9 +155,9 @@ result<void> check_buckets(const cluster_record& record, const std::vector<bucke
 result<void> check_room_for(const cluster& state, const job_request& job, const caller& by) {
   const auto& record = state.record;
   ALOFT_TRY(check_not_leaving(record));
-  if (state.jobs.size() >= most_unfinished_jobs)
+  if (const auto unfinished = state.jobs.size() + state.backlog.size(); unfinished >= most_unfinished_jobs)
     return fail(ec::unavailable,
-                fmt::format("cluster {} has {} unfinished jobs", quote(record.name), state.jobs.size()),
+                fmt::format("cluster {} has {} unfinished jobs", quote(record.name), unfinished),
                 "try again when some have ended");
   ALOFT_TRY(check_buckets(record, job.work.buckets, by));
   return check_fit(record.name, record.offer, record.num_nodes, job, by);
@@ -272,11 +272,12 @@ result<void> admit_cancel(cluster& state, const command& order, const cancel_com
     if (id < 1 || id > state.record.listed_jobs)
       return fail(ec::not_found, fmt::format("cluster {} has no job {}", quote(state.record.name), id),
                   fmt::format("`aloftctl queue {}` lists its jobs", state.record.name));
+  const std::set named(cancel.jobs.begin(), cancel.jobs.end());
   std::vector<job_id> chosen;
   for (const auto& [id, job] : state.jobs) {
     if (id < 1 || is_over(job.record.state))
       continue;
-    if (cancel.all || std::ranges::find(cancel.jobs, id) != cancel.jobs.end())
+    if (cancel.all || named.contains(id))
       chosen.push_back(id);
     else if (cancel.jobs.empty() && is_active(job.record))
       chosen = {id};
@@ -418,6 +419,8 @@ result<void> admit(cluster& state, const command& order, timestamp now) {
   if (!order.by.may_touch(state.record.owner))
     return fail(not_your_cluster(state.record.name));
   ALOFT_TRY(check_leaves_manager_alone(state.record, order));
+  if (order.kind() != request_kind::exec)
+    recall_backlog(state);
   return std::visit(
       overloaded{
           [&](const launch_command& launch) { return admit_launch(state, order, launch, now); },

@@ -6,6 +6,7 @@
 
 #include "core/cluster/job_environment.hpp"
 #include "core/cluster/nodes.hpp"
+#include "core/cluster/scheduler.hpp"
 
 namespace aloft {
 namespace {
@@ -166,8 +167,9 @@ bool is_active(const job_record& job) {
 }
 
 bool has_unfinished_jobs(const cluster& state) {
-  return std::ranges::any_of(state.jobs,
-                             [](const auto& entry) { return !is_over(entry.second.record.state); });
+  return state.backlog.size() > 0 || std::ranges::any_of(state.jobs, [](const auto& entry) {
+           return !is_over(entry.second.record.state);
+         });
 }
 
 stage stage_of(const job_record& job) {
@@ -205,6 +207,7 @@ void stop_job(job_record& job, job_state verdict, std::string reason, timestamp 
 }
 
 void abandon_jobs(cluster& state, job_state verdict, const std::string& reason, timestamp now) {
+  recall_backlog(state);
   for (auto& [id, job] : state.jobs) {
     stop_job(job.record, verdict, reason, now);
     if (job.record.verdict)

@@ -6,6 +6,7 @@
 #include "core/cluster/autostop.hpp"
 #include "core/cluster/jobs.hpp"
 #include "core/cluster/nodes.hpp"
+#include "core/cluster/scheduler.hpp"
 #include "core/cluster/views.hpp"
 
 namespace aloft {
@@ -98,6 +99,7 @@ void cancel_requests(cluster& state, request_kind kind, const std::string& reaso
 void interrupt(cluster& state, const std::string& reason, timestamp now) {
   cancel_requests(state, request_kind::launch, reason, now);
   cancel_requests(state, request_kind::start, reason, now);
+  recall_backlog(state);
   for (auto& [id, job] : state.jobs)
     stop_job(job.record, job_state::cancelled, reason, now);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <climits>
 #include <fmt/core.h>
 
 #include "core/base/text.hpp"
@@ -111,6 +112,21 @@ bool may_run_twice(const cluster_record& record) {
          std::ranges::count(record.retiring, node_phase::lost, &node_record::phase) > 0;
 }
 
+job_backlog::line::key_type place_in_line(const job_record& job) {
+  constexpr int head_start = 1 << 20;
+  return {-job.priority - (job.prepares_new_nodes ? head_start : 0), job.order};
+}
+
+size_t count_working(const cluster_record& record) {
+  return static_cast<size_t>(std::ranges::count(record.nodes, node_phase::ready, &node_record::phase));
+}
+
+job& recall_first(cluster& state, job_backlog::line& line) {
+  auto first = std::move(line.extract(line.begin()).mapped());
+  const auto id = first.record.id;
+  return state.jobs[id] = std::move(first);
+}
+
 /// One pass over the queue, in order.
 class queue_pass {
 public:
@@ -126,6 +142,20 @@ public:
       for (auto& free : rooms_)
         if (find_node(state_.record, free.node)->token == leading_token(state_.record))
           free.job_slots = 0;
+  }
+
+  /// Considers the backlog's jobs that come before `limit`, until the rest would only go on waiting.
+  void consider_backlog_before(job_backlog::line::key_type limit) {
+    auto& [wanting_gpus, others, nodes] = state_.backlog;
+    while (all_wait_ != behind_another) {
+      const auto first_of = [&](const job_backlog::line& line) {
+        return line.empty() ? limit : line.begin()->first;
+      };
+      const auto first_for_gpus = gpus_are_claimed_ && !all_wait_ ? limit : first_of(wanting_gpus);
+      if (std::min(first_for_gpus, first_of(others)) >= limit)
+        return;
+      consider(recall_first(state_, first_for_gpus < first_of(others) ? wanting_gpus : others));
+    }
   }
 
 private:
@@ -204,7 +234,31 @@ std::optional<gpu_demand> choose_demand(const std::vector<gpu_demand>& demands, 
   return best;
 }
 
+void park_backlog(cluster& state) {
+  auto& backlog = state.backlog;
+  std::erase_if(state.jobs, [&](const auto& entry) {
+    const auto& record = entry.second.record;
+    // A launch watches its unlisted job.
+    const bool is_listed = record.id > 0;
+    if (record.state != job_state::pending || record.reason != behind_another || !is_listed ||
+        record.prepares_new_nodes)
+      return false;
+    const bool wants_gpus =
+        choose_demand(record.demands, state.record.offer).value_or(gpu_demand{}).count > 0;
+    (wants_gpus ? backlog.wanting_gpus : backlog.others).emplace(place_in_line(record), entry.second);
+    return true;
+  });
+}
+
+void recall_backlog(cluster& state) {
+  for (auto* line : {&state.backlog.wanting_gpus, &state.backlog.others})
+    while (!line->empty())
+      recall_first(state, *line);
+}
+
 void schedule(cluster& state, agenda& owed) {
+  if (state.record.phase != cluster_phase::up || state.backlog.working_nodes != count_working(state.record))
+    recall_backlog(state);
   std::vector<job*> pending;
   for (auto& [id, job] : state.jobs)
     if (job.record.state == job_state::pending)
@@ -212,14 +266,16 @@ void schedule(cluster& state, agenda& owed) {
   if (state.record.phase != cluster_phase::up) {
     for (auto* job : pending)
       job->record.reason = "waiting for the cluster to come up";
-  } else if (!pending.empty() && (state.record.num_nodes == 1 || fallbacks_are_settled(state))) {
-    std::ranges::sort(pending, {}, [](const job* waiting) {
-      return std::tuple{!waiting->record.prepares_new_nodes, -waiting->record.priority,
-                        waiting->record.order};
-    });
+  } else if (pending.size() + state.backlog.size() > 0 &&
+             (state.record.num_nodes == 1 || fallbacks_are_settled(state))) {
+    std::ranges::sort(pending, {}, [](const job* waiting) { return place_in_line(waiting->record); });
     queue_pass pass{state, owed};
-    for (auto* job : pending)
+    for (auto* job : pending) {
+      pass.consider_backlog_before(place_in_line(job->record));
       pass.consider(*job);
+    }
+    pass.consider_backlog_before({INT_MAX, 0});
+    state.backlog.working_nodes = count_working(state.record);
   }
 }
 

@@ -101,10 +101,23 @@ struct job {
   std::shared_ptr<const job_work> work;
 };
 
+/// Pending jobs that only wait behind others, and are stored so. They are kept out of the way, or each event
+/// of a cluster would cost as much as its queue is long.
+struct job_backlog {
+  /// By priority, negated, and then by submission.
+  using line = std::map<std::pair<int, std::int64_t>, job>;
+  line wanting_gpus;
+  line others;
+  /// How many nodes worked when they were judged to fit.
+  size_t working_nodes = 0;
+
+  size_t size() const { return wanting_gpus.size() + others.size(); }
+};
+
 /// All that a cluster's actor knows.
 struct cluster {
   cluster_record record;
-  /// Those that are not over, and those that have ended but are not yet stored so.
+  /// Those that are not over, but for the backlog, and those that have ended but are not yet stored so.
   std::map<job_id, job> jobs;
   std::map<request_id, request_record> requests;
   std::optional<registry_login> login;
@@ -113,6 +126,7 @@ struct cluster {
   /// The lines that are not yet stored.
   std::vector<api::journal_line> journal;
   cluster_progress progress;
+  job_backlog backlog;
 };
 
 } // namespace aloft

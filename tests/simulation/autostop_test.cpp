@@ -9,9 +9,8 @@ using Catch::Contains;
 
 namespace {
 
-const std::vector<std::string> none;
-const std::string head = "dev-c1-1-head";
-const std::string worker = "dev-c1-1-worker1";
+const std::string head_node = "dev-c1-1-head";
+const std::string worker_node = "dev-c1-1-worker1";
 
 /// A rented cluster named `dev` that is up.
 struct rented : simulation {
@@ -39,8 +38,8 @@ TEST_CASE("a stop cancels jobs and keeps the machines, and a start brings the sa
   sim.run_for(5s);
   sim.succeeds(sim.stop("dev"));
   CHECK(sim.state() == cluster_state::stopped);
-  CHECK(sim.truth(head) == instance_state::stopped);
-  CHECK(sim.truth(worker) == instance_state::stopped);
+  CHECK(sim.truth(head_node) == instance_state::stopped);
+  CHECK(sim.truth(worker_node) == instance_state::stopped);
   CHECK(sim.job("dev", 1).state == job_state::cancelled);
   CHECK(!sim.status("dev")->head_address);
   CHECK_THAT(sim.refusal_of(sim.exec("dev")), Contains("is stopped"));
@@ -48,7 +47,7 @@ TEST_CASE("a stop cancels jobs and keeps the machines, and a start brings the sa
   sim.run_for(1h);
 
   sim.succeeds(GENERATE(true, false) ? sim.start("dev") : sim.launch("dev", {.run = std::nullopt}));
-  CHECK(sim.status("dev")->head_address == "address-of-" + head + "+");
+  CHECK(sim.status("dev")->head_address == "address-of-" + head_node + "+");
   sim.succeeds(sim.exec("dev", {.nodes = 2}));
   sim.run_for(5min);
   CHECK(sim.job("dev", 2).state == job_state::succeeded);
@@ -69,10 +68,10 @@ TEST_CASE("a start reuses the disks or fails, and never yields a machine elsewhe
   SECTION("capacity returns") {
     sim.cloud.sold_out.clear();
     sim.succeeds(patient);
-    CHECK(sim.truth(head) == instance_state::running);
+    CHECK(sim.truth(head_node) == instance_state::running);
   }
   SECTION("its machine is deleted meanwhile") {
-    sim.cloud.preempt(head, "deleted in the console");
+    sim.cloud.preempt(head_node, "deleted in the console");
     sim.cloud.sold_out.clear();
     CHECK(sim.finish(patient).state == request_state::failed);
     sim.run_for(1min);
@@ -142,12 +141,12 @@ TEST_CASE("a start calls off a stop that the provider refuses") {
 TEST_CASE("a node that a listing lacks by mistake keeps its disk") {
   rented sim{{.autostop = autostop_request{.idle = 5min}}};
   sim.run_for(GENERATE(1min, 10min));
-  sim.cloud.overlooked = {head};
+  sim.cloud.overlooked = {head_node};
   sim.run_for(10min);
   CHECK_THAT(sim.status("dev")->reason.value(), Contains("no longer lists it"));
   sim.cloud.overlooked.clear();
   sim.run_for(5min);
-  CHECK(sim.truth(head) == instance_state::stopped);
+  CHECK(sim.truth(head_node) == instance_state::stopped);
   sim.succeeds(sim.start("dev"));
   CHECK(sim.cloud.creates["east"] == 1);
 }
@@ -158,7 +157,7 @@ TEST_CASE("a start fails if its node is lost before the agent answers") {
   sim.cloud.links_are_cut = true;
   const auto id = sim.start("dev", {.retry_until_up = GENERATE(false, true)});
   sim.run_for(1min);
-  sim.cloud.preempt(head, "deleted in the console");
+  sim.cloud.preempt(head_node, "deleted in the console");
   CHECK(sim.finish(id).state == request_state::failed);
   CHECK(sim.cloud.machines.empty());
 }
@@ -171,14 +170,14 @@ TEST_CASE("calling off autodown fails until the node has confirmed it") {
   CHECK_THAT(sim.finish(sim.autostop("dev", milder)).reason.value(), Contains("may still delete itself"));
   sim.cloud.links_are_cut = false;
   sim.run_for(10min);
-  CHECK(!sim.cloud.machines.at(head).armed.value_or(fallback{}).deletes);
+  CHECK(!sim.cloud.machines.at(head_node).armed.value_or(fallback{}).deletes);
 }
 
 TEST_CASE("a node that a job has rebooted is armed again") {
   rented sim{{.run = "60 0", .autostop = autostop_request{.idle = 1h}}};
-  sim.cloud.machines.at(head).armed.reset();
+  sim.cloud.machines.at(head_node).armed.reset();
   sim.run_for(2min);
-  CHECK(sim.cloud.machines.at(head).armed);
+  CHECK(sim.cloud.machines.at(head_node).armed);
 }
 
 TEST_CASE("setup, queued jobs and sessions are activity, as far as wait_for says") {
@@ -189,7 +188,7 @@ TEST_CASE("setup, queued jobs and sessions are activity, as far as wait_for says
   rented sim{
       {.gpus = 1, .setup = "200 0", .run = "200 0", .autostop = autostop_request{.wait_for = wait_for}}};
   sim.succeeds(sim.exec("dev", {.gpus = 1, .run = "200 0"}));
-  auto session = sim.daemon().open_session("dev", head);
+  auto session = sim.daemon().open_session("dev", head_node);
   sim.run_for(590s);
   CHECK((sim.state() == cluster_state::up) == with_job);
   sim.run_for(5min);
@@ -228,7 +227,7 @@ TEST_CASE("nodes end themselves while the daemon is away, but none does while a 
   SECTION("with a job on one node") {
     sim.succeeds(sim.exec("dev", {.run = "7200 0"}));
     sim.run_until([&] { return !sim.cloud.starts.empty(); });
-    CHECK(!sim.cloud.machines.at(worker).armed);
+    CHECK(!sim.cloud.machines.at(worker_node).armed);
     sim.run_for(5s);
     sim.crash_and_restart_daemon(false, 3h);
     CHECK(sim.cloud.fallbacks_fired == 1);
@@ -241,7 +240,7 @@ TEST_CASE("nodes end themselves while the daemon is away, but none does while a 
 
 TEST_CASE("a cancelled autostop disarms the nodes, across a crash") {
   rented sim{{.autostop = autostop_request{.idle = 5min, .down = true}}};
-  REQUIRE(sim.cloud.machines.at(head).armed);
+  REQUIRE(sim.cloud.machines.at(head_node).armed);
   const auto id = sim.autostop("dev", {.enabled = false});
   sim.run_until([&] { return sim.answers.contains(id); });
   sim.crash_and_restart_daemon();
@@ -253,14 +252,14 @@ TEST_CASE("a cancelled autostop disarms the nodes, across a crash") {
 
 TEST_CASE("a stop or a start from the provider's console is noticed") {
   rented sim{{.nodes = 2, .run = "1000 0"}};
-  sim.cloud.power_off(worker);
+  sim.cloud.power_off(worker_node);
   sim.run_for(2min);
   CHECK(sim.status("dev")->reason == "the worker1 node is stopped");
   CHECK(sim.job("dev", 1).state == job_state::failed);
-  sim.cloud.power_off(head);
+  sim.cloud.power_off(head_node);
   sim.run_for(2min);
   CHECK(sim.state() == cluster_state::stopped);
-  sim.cloud.power_on(head);
+  sim.cloud.power_on(head_node);
   sim.run_for(2min);
   CHECK_THAT(sim.status("dev")->reason.value(), Contains("runs again, and bills"));
   sim.succeeds(sim.start("dev"));

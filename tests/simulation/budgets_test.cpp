@@ -10,7 +10,6 @@ using Catch::Contains;
 
 namespace {
 
-const std::vector<std::string> none;
 const caller alice{{1000, "alice"}};
 const caller bob{{1001, "bob"}};
 const task_shape rented{.gpus = 2, .run = std::nullopt, .is_rented = true};
@@ -152,6 +151,25 @@ TEST_CASE("nodes that wait for a lost one are stopped when the month's money is 
   sim.launch("a", {.nodes = 2, .retry_until_up = true, .is_rented = true});
   sim.run_for(11h);
   CHECK(machines_running(sim) == 0);
+}
+
+TEST_CASE("a cluster that cannot be stopped goes with the month's money, if its launch said so") {
+  const auto [has_cap_at_launch, action, machines_left] =
+      GENERATE(table<bool, std::optional<spent_action>, int>({{true, std::nullopt, 0},
+                                                              {false, std::nullopt, 1},
+                                                              {true, spent_action::stop, 1},
+                                                              {false, spent_action::down, 0}}));
+  simulation sim;
+  go_to_start_of_month(sim);
+  const budget_rules rules{.each_user = {.usd_per_month = 5, .when_spent = action}};
+  if (has_cap_at_launch)
+    sim.budgets.set_rules(rules);
+  const auto launch = sim.finish(sim.launch("a", {.is_rented = true, .can_stop = false}));
+  CHECK(launch.notices.size() == (has_cap_at_launch && !action ? 1 : 0));
+  sim.budgets.set_rules(rules);
+  sim.crash_and_restart_daemon();
+  sim.run_for(10h);
+  CHECK(machines_running(sim) == machines_left);
 }
 
 TEST_CASE("a stopped cluster that somebody has started is not deleted for being stopped") {

@@ -11,8 +11,6 @@ using namespace aloft::testing;
 
 namespace {
 
-const std::vector<std::string> none;
-
 constexpr std::array volume_names{"solo", "shared", "alias"};
 
 const char* random_volume(timeline& time) {

@@ -8,8 +8,6 @@ using Catch::Contains;
 
 namespace {
 
-const std::vector<std::string> none;
-
 std::vector<std::string> regions(int count) {
   std::vector<std::string> names;
   for (int i = 1; i <= count; ++i)

@@ -10,7 +10,6 @@ namespace {
 
 using port_list = std::vector<port_range>;
 
-const std::vector<std::string> none;
 const task_shape server{.ports = {{80, 80}}, .volumes = {""}};
 
 void require_that_down_leaves_nothing(simulation& sim) {

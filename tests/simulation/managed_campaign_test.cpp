@@ -9,9 +9,7 @@ using namespace aloft::testing;
 
 namespace {
 
-const std::vector<std::string> none;
-
-task_shape random_task(timeline& time) {
+task_shape random_managed_task(timeline& time) {
   const auto script = [&] { return std::to_string(time.below(90)) + (time.chance(0.1) ? " 1" : " 0"); };
   task_shape task{
       .nodes = static_cast<int>(1 + time.below(2)), .run = script(), .is_rented = time.chance(0.7)};
@@ -33,7 +31,7 @@ void submit_something(simulation& sim, job_client& jobs) {
                            .estimated_runtime = 60s});
     if (!tasks.empty() && !terms.is_group)
       terms.tasks.back().parents = {time.below(tasks.size())};
-    tasks.push_back(random_task(time));
+    tasks.push_back(random_managed_task(time));
   }
   if (time.chance(0.3))
     terms.max_parallel = 1;

@@ -9,8 +9,6 @@ using enum managed_state;
 
 namespace {
 
-const std::vector<std::string> none;
-
 struct rig {
   explicit rig(managed::policy limits = {}) : sim{1, limits} {}
 

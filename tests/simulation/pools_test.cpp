@@ -7,7 +7,6 @@ using namespace aloft::testing;
 
 namespace {
 
-const std::vector<std::string> none;
 const task_shape worker{.gpus = 2, .setup = "20 0"};
 
 struct pool_rig {

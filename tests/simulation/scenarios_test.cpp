@@ -8,8 +8,6 @@ using Catch::Contains;
 
 namespace {
 
-const std::vector<std::string> none;
-
 void bring_up(simulation& sim, const std::string& name, const task_shape& task) {
   REQUIRE(sim.finish(sim.launch(name, task)).state == request_state::succeeded);
 }
@@ -202,6 +200,27 @@ TEST_CASE("jobs that were queued before a repair neither fail with it nor run on
     CHECK(sim.job("train", 3).started_at > sim.job("train", 4).started_at);
 }
 
+TEST_CASE("a long queue keeps its order, lets jobs without GPUs pass, and can be cancelled from its middle") {
+  simulation sim;
+  bring_up(sim, "train", {.gpus = 1, .run = "600 0"});
+  for (int i = 0; i < 20; ++i)
+    sim.finish(sim.exec("train", {.gpus = 1, .run = "10 0"}));
+  sim.finish(sim.exec("train"));
+  sim.finish(sim.cancel("train", {12}));
+  sim.run_for(1min);
+  CHECK(sim.job("train", 12).state == job_state::cancelled);
+  CHECK(sim.job("train", 22).state == job_state::succeeded);
+  if (GENERATE(false, true))
+    sim.crash_and_restart_daemon();
+  REQUIRE(sim.run_until([&] { return sim.job("train", 15).state == job_state::running; }));
+  CHECK(sim.job("train", 14).state == job_state::succeeded);
+  CHECK(sim.job("train", 16).reason == "waiting for 1 free GPU on 1 node");
+  CHECK(sim.job("train", 17).reason == "waiting behind an earlier job");
+  sim.finish(sim.down("train"));
+  CHECK(sim.job("train", 21).state == job_state::cancelled);
+  CHECK(sim.broken_promises() == none);
+}
+
 TEST_CASE("a daemon that was away during a down still collects the end of its jobs") {
   simulation sim;
   bring_up(sim, "train", {.run = "100000 0"});
@@ -215,12 +234,45 @@ TEST_CASE("a daemon that was away during a down still collects the end of its jo
   CHECK(sim.job("train", 1).run_steps.at(0).end->exit_code == 143);
 }
 
+TEST_CASE("commands that come before a restarted daemon has loaded their clusters wait for that") {
+  simulation sim;
+  std::vector<request_id> requests;
+  for (int i = 0; i < 200; ++i)
+    sim.launch("c" + std::to_string(i), {.run = "100 0"});
+  sim.run_for(1min);
+  for (int i = 0; i < 200; i += 2)
+    requests.push_back(sim.down("c" + std::to_string(i)));
+  const bool is_held = GENERATE(false, true);
+  sim.crash_and_restart_daemon(is_held);
+  sim.daemon().resume();
+  sim.run_for(1h);
+  for (int i = 0; i < 200; ++i) {
+    const auto name = "c" + std::to_string(i);
+    const bool went = i % 2 == 0 && sim.answers.at(requests[static_cast<size_t>(i / 2)]).has_value();
+    CHECK((went || is_held || i % 2 == 1));
+    CHECK(sim.job(name, 1).state == (went ? job_state::cancelled : job_state::succeeded));
+  }
+  CHECK(sim.broken_promises() == none);
+}
+
 TEST_CASE("a damaged record keeps no other cluster from being taken down") {
   simulation sim;
   bring_up(sim, "train", {});
   sim.disk.entries["cluster/a"] = "{";
   sim.crash_and_restart_daemon();
   CHECK(sim.finish(sim.down("train")).state == request_state::succeeded);
+}
+
+TEST_CASE("the name of a cluster whose job is damaged can be used again, across restarts") {
+  simulation sim;
+  bring_up(sim, "train", {.run = "600 0"});
+  const auto first = sim.record("train").id;
+  sim.disk.entries.at("job/" + first.text + "/000000000001") = "{";
+  sim.crash_and_restart_daemon();
+  const auto second = sim.finish(sim.launch("train")).cluster_id;
+  sim.crash_and_restart_daemon();
+  CHECK(second != first);
+  CHECK(sim.finish(sim.down("train")).cluster_id == second);
 }
 
 TEST_CASE("unreachable is not lost: a silent provider and cut links end no job and erase no record") {

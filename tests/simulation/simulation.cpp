@@ -37,7 +37,7 @@ offer offer_for(const task_shape& task, const std::string& account_name) {
           .patience = 10s,
           .settling_time = faulty_cloud::settling_time,
           .ports = task.ports,
-          .can_stop = task.is_rented,
+          .can_stop = task.is_rented && task.can_stop,
           .can_end_itself = task.is_rented,
           .refusal_memory = task.is_rented ? 3min : 0min,
           .boot_patience = task.is_rented ? std::optional{10min} : std::nullopt};

@@ -9,6 +9,8 @@
 
 namespace aloft::testing {
 
+inline const std::vector<std::string> none;
+
 struct task_shape {
   int nodes = 1;
   /// On each node, for the job and, at a launch, for the cluster.
@@ -25,6 +27,7 @@ struct task_shape {
   std::optional<autostop_request> autostop;
   /// Its offers are a cloud's: they cost $2 an hour, can be stopped, and have their refusals remembered.
   bool is_rented = false;
+  bool can_stop = true;
 };
 
 /// The account `spot` has spot machines, at 30% of the price.

@@ -8,7 +8,6 @@ using Catch::Contains;
 
 namespace {
 
-const std::vector<std::string> none;
 const task_shape with_data{.volumes = {"data"}};
 
 template <class T>
@@ -16,7 +15,7 @@ std::string error_of(const result<T>& outcome) {
   return outcome ? "no error" : outcome.error().message;
 }
 
-std::string refusal_of(simulation& sim, const request_id& id) {
+std::string refusal_text(simulation& sim, const request_id& id) {
   sim.run_until([&] { return sim.answers.contains(id); });
   return error_of(sim.answers.at(id));
 }
@@ -98,7 +97,7 @@ TEST_CASE("a deletion is retried across restarts until the provider confirms it"
              Contains("not deleted yet: the connection was refused"));
   sim.crash_and_restart_daemon();
   sim.run_for(1h);
-  CHECK_THAT(refusal_of(sim, sim.launch("train", with_data)), Contains("is being deleted"));
+  CHECK_THAT(refusal_text(sim, sim.launch("train", with_data)), Contains("is being deleted"));
   CHECK_THAT(error_of(sim.finish(sim.apply_volume("data"))), Contains("is being deleted"));
   sim.cloud.down.clear();
   sim.run_for(5min);
@@ -152,7 +151,7 @@ TEST_CASE("a cluster holds its volume from admission until it is gone, across re
   simulation sim;
   REQUIRE(sim.finish(sim.apply_volume("data")));
   const auto is_held = [&] {
-    CHECK_THAT(refusal_of(sim, sim.launch("other", with_data)), Contains("in use by cluster \"train\""));
+    CHECK_THAT(refusal_text(sim, sim.launch("other", with_data)), Contains("in use by cluster \"train\""));
     CHECK_THAT(error_of(sim.finish(sim.delete_volume("data", true))),
                Contains("in use by cluster \"train\""));
   };
