@@ -8,12 +8,13 @@ target_link_options(aloft-account PRIVATE -nostdlib -s -fno-sanitize=all)
 aloft_library(preload FILES preload/embedded.cpp preload/*.hpp)
 add_dependencies(aloft_preload aloft-account)
 target_compile_definitions(aloft_preload PRIVATE ACCOUNT_LIBRARY="$<TARGET_FILE:aloft-account>")
-set_source_files_properties(preload/embedded.cpp PROPERTIES
+set_source_files_properties(preload/embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/libaloft-account.so)
 
 aloft_library(agent FILES *.cpp *.hpp buckets/*.cpp buckets/*.hpp USES aloft_protocol PRIVATE aloft_preload)
 target_compile_options(aloft_agent PRIVATE $<$<NOT:$<BOOL:${ALOFT_SANITIZE}>>:-Os>)
 add_executable(aloft-agent main.cpp)
+set_target_properties(aloft-agent PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(aloft-agent PRIVATE aloft_agent)
 # It is copied into every pod, whatever that has for a C library. The sanitizers need a dynamic program.
 if(NOT ALOFT_SANITIZE)

@@ -30,8 +30,7 @@ foreach(library IN ITEMS base os manifest protocol preload agent)
 endforeach()
 add_executable(aloft-agent-${other} ${sources})
 build_for_other(aloft-agent-${other})
-# One translation unit takes a fifth of the time. Its price is that no two of these files may give one name to
-# different things in their unnamed namespaces.
+# As one translation unit, it takes a fifth of the time.
 set_target_properties(aloft-agent-${other} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(aloft-agent-${other} PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(aloft-agent-${other} PRIVATE ALOFT_VERSION="${PROJECT_VERSION}" XXH_INLINE_ALL

@@ -8,6 +8,10 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of a file's time goes to its headers and their templates, so a target's files are compiled in batches. The
+# price is that no two of them may give one name to different things in their unnamed namespaces.
+option(CMAKE_UNITY_BUILD "Compile each target's sources in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 13)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wimplicit-fallthrough -Wnon-virtual-dtor
@@ -26,10 +30,11 @@ if(MOLD)
   add_link_options(-fuse-ld=mold)
 endif()
 
-option(ALOFT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ALOFT_SANITIZE "Build with the sanitizers of ALOFT_SANITIZERS" OFF)
+set(ALOFT_SANITIZERS address,undefined CACHE STRING "As -fsanitize takes them")
 if(ALOFT_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${ALOFT_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${ALOFT_SANITIZERS})
 endif()
 
 include(GNUInstallDirs)

@@ -129,7 +129,7 @@ constexpr option stray_options[] = {
     output,
 };
 
-constexpr command commands[] = {
+constexpr command accounting_table[] = {
     {"cost-report", "", 0, 0, cost_report, "Show what clusters have cost, also those that are gone",
      "An estimate: the time that each node ran, at the price that was stored with its launch.", cost_options,
      false, "cost-report\ncost-report --days 7 -o json"},
@@ -141,7 +141,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> accounting_commands() {
-  return commands;
+  return accounting_table;
 }
 
 outcome show_journal(const arguments& given) {

@@ -107,7 +107,7 @@ constexpr option port_forward_options[] = {
     flags::output,
 };
 
-constexpr command commands[] = {
+constexpr command channel_table[] = {
     {"ssh", "CLUSTER [-- COMMAND...]", 1, many, ssh, "Open a shell on a node, or run a command there",
      "Needs no sshd. A command's words are joined for the node's shell, as ssh joins them, and its exit\n"
      "code is returned. It is no job: it takes no place in the queue, and ends with its connection.",
@@ -128,7 +128,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> channel_commands() {
-  return commands;
+  return channel_table;
 }
 
 } // namespace aloft::ctl

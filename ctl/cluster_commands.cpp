@@ -143,7 +143,7 @@ outcome autostop(const arguments& given) {
        is_not_at_rest});
 }
 
-constexpr option all{"all", 'a', "", "All of your clusters"};
+constexpr option all_clusters{"all", 'a', "", "All of your clusters"};
 constexpr option everybodys{"all-users", 'u', "",
                             "Include other users' (for admins); with no name, everybody's"};
 constexpr option autodown{"down", 0, "", "Delete the idle cluster instead of stopping it"};
@@ -151,16 +151,16 @@ constexpr option graceful{"graceful"};
 constexpr option graceful_timeout{"graceful-timeout", 0, "SECONDS"};
 
 constexpr option down_options[] = {
-    all,          everybodys, {"purge", 'p', "", "Forget the cluster even if its nodes cannot be deleted"},
+    all_clusters, everybodys, {"purge", 'p', "", "Forget the cluster even if its nodes cannot be deleted"},
     yes,          async,      output,
     lacks_config, graceful,   graceful_timeout,
 };
 
-constexpr option stop_options[] = {all,    everybodys,   yes,      async,
-                                   output, lacks_config, graceful, graceful_timeout};
+constexpr option stop_options[] = {all_clusters, everybodys,   yes,      async,
+                                   output,       lacks_config, graceful, graceful_timeout};
 
 constexpr option start_options[] = {
-    all,
+    all_clusters,
     everybodys,
     {"idle-minutes-to-autostop", 'i', "MINUTES", "Stop it again when it has been idle for this long"},
     autodown,
@@ -174,13 +174,13 @@ constexpr option start_options[] = {
 };
 
 constexpr option autostop_options[] = {
-    all,          everybodys, {"idle-minutes", 'i', "MINUTES", "How long it may be idle (5)"},
+    all_clusters, everybodys, {"idle-minutes", 'i', "MINUTES", "How long it may be idle (5)"},
     autodown,     wait_for,   {"cancel", 0, "", "Remove the autostop"},
     yes,          async,      output,
     lacks_config,
 };
 
-constexpr command commands[] = {
+constexpr command cluster_table[] = {
     {"stop", "CLUSTER...", 0, many, stop, "Stop clusters, and keep their disks",
      "Names may have the wildcards * and ?. Jobs are cancelled. Disks go on billing until `down`.",
      stop_options, false, "stop dev\nstop -y --all"},
@@ -199,7 +199,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> cluster_commands() {
-  return commands;
+  return cluster_table;
 }
 
 } // namespace aloft::ctl

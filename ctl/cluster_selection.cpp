@@ -14,8 +14,8 @@ bool has_wildcards(std::string_view pattern) {
   return pattern.find_first_of("*?[") != std::string_view::npos;
 }
 
-std::string clusters_target(bool all_users, bool refresh) {
-  return fmt::format("/v1/clusters?all_users={}{}", all_users, refresh ? "&refresh=true" : "");
+std::string clusters_target(bool for_all_users, bool refresh) {
+  return fmt::format("/v1/clusters?all_users={}{}", for_all_users, refresh ? "&refresh=true" : "");
 }
 
 result<cluster_selection> select_clusters(client& daemon, const std::string& target,

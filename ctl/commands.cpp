@@ -7,7 +7,7 @@ namespace {
 
 using namespace flags;
 
-constexpr option task_flags[] = {
+constexpr option task_overrides[] = {
     {"name", 'n', "NAME", "The job's name"},
     {"workdir", 0, "DIR", "Copied to ~/sky_workdir, where the job runs"},
     {"git-url", 0, "URL", "A git repository to use as the workdir"},
@@ -123,7 +123,7 @@ constexpr option requests_options[] = {
 constexpr option files_options[] = {{"ignored", 0, "", "List what the ignore rules exclude instead"}, output};
 constexpr option output_only[] = {output};
 
-constexpr command commands[] = {
+constexpr command core_table[] = {
     {"launch", "[TASK.yaml | COMMAND...]", 0, many, launch, "Run a task on a new or existing cluster",
      "Creates the cluster if need be, copies the files, runs setup and run, and follows the output.\n"
      "Ctrl-C detaches, and cancels nothing. Put -- before a command that has flags of its own.",
@@ -210,7 +210,7 @@ exit_code usage_error(std::string message, std::string hint) {
 std::vector<option> command::options() const {
   std::vector<option> all{own_options.begin(), own_options.end()};
   if (takes_task_flags)
-    all.insert(all.end(), std::begin(task_flags), std::end(task_flags));
+    all.insert(all.end(), std::begin(task_overrides), std::end(task_overrides));
   all.push_back({"help", 'h', "", "Show this text"});
   return all;
 }
@@ -219,7 +219,7 @@ std::span<const command> all_commands() {
   static const auto all = [] {
     std::vector<command> joined;
     for (const auto family :
-         {std::span<const command>{commands}, cluster_commands(), job_commands(), pool_commands(),
+         {std::span<const command>{core_table}, cluster_commands(), job_commands(), pool_commands(),
           std::span<const command>{other_commands}, event_commands(), accounting_commands(),
           channel_commands(), ssh_config_commands(), gpu_commands(), volume_commands(), storage_commands(),
           login_commands(), team_commands(), std::span<const command>{daemon_commands},

@@ -76,7 +76,7 @@ outcome completion(const arguments& given) {
   return done;
 }
 
-constexpr command commands[] = {
+constexpr command completion_table[] = {
     {"completion",
      "bash|zsh|fish",
      1,
@@ -95,7 +95,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> completion_commands() {
-  return commands;
+  return completion_table;
 }
 
 } // namespace aloft::ctl

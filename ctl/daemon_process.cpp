@@ -23,7 +23,7 @@ namespace {
 using std::chrono::steady_clock;
 
 constexpr auto service_socket = "/run/aloft/aloftd.sock";
-constexpr auto patience = 60s;
+constexpr auto daemon_patience = 60s;
 
 std::string daemon_program() {
   const auto beside = os::parent_of(os::executable_path()) + "/aloftd";
@@ -86,7 +86,7 @@ result<daemon_address> locate_daemon() {
 result<os::descriptor> start_daemon(const os::home& home) {
   ALOFT_TRY(os::make_directories(home.root));
   ALOFT_LET(turn, os::open_file(home.root + "/start.lock", O_RDWR | O_CREAT));
-  const auto deadline = steady_clock::now() + patience;
+  const auto deadline = steady_clock::now() + daemon_patience;
   if (::flock(turn.get(), LOCK_EX) != 0)
     return os::fail_with_errno("lock", home.root + "/start.lock");
   ALOFT_LET(log, os::open_file(home.log(), O_RDWR | O_CREAT | O_APPEND));
@@ -98,7 +98,8 @@ result<os::descriptor> start_daemon(const os::home& home) {
     if (auto socket = os::connect_to(home.socket()); socket || socket.error().code != ec::unavailable)
       return socket;
     if (steady_clock::now() > deadline)
-      return fail(ec::failed, fmt::format("aloftd did not answer within {} s of its start", patience / 1s),
+      return fail(ec::failed,
+                  fmt::format("aloftd did not answer within {} s of its start", daemon_patience / 1s),
                   see_log);
     if (int status = 0; child != 0 && ::waitpid(child, &status, WNOHANG) != 0) {
       child = 0;
@@ -123,10 +124,10 @@ result<os::descriptor> start_daemon(const os::home& home) {
 }
 
 result<void> wait_until_gone(int pid) {
-  const auto deadline = steady_clock::now() + patience;
+  const auto deadline = steady_clock::now() + daemon_patience;
   while (pid > 0 && is_running(pid)) {
     if (steady_clock::now() > deadline)
-      return fail(ec::failed, fmt::format("aloftd (pid {}) still runs after {} s", pid, patience / 1s),
+      return fail(ec::failed, fmt::format("aloftd (pid {}) still runs after {} s", pid, daemon_patience / 1s),
                   "it is safe to kill: jobs carry on, and requests resume at the next start");
     std::this_thread::sleep_for(5ms);
   }

@@ -114,7 +114,7 @@ constexpr option event_options[] = {
     flags::output,
 };
 
-constexpr command commands[] = {
+constexpr command event_table[] = {
     {"events", "", 0, 0, events, "Show changes of state, oldest first",
      "Each has a position, after which a later call can go on. With -f, -o json prints one object a line.",
      event_options, false,
@@ -124,7 +124,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> event_commands() {
-  return commands;
+  return event_table;
 }
 
 } // namespace aloft::ctl

@@ -65,7 +65,7 @@ result<void> outcome_of(const api::request& request) {
 }
 
 result<api::job> show_log(client& daemon, log_query query) {
-  job_output output;
+  job_output text;
   api::job job;
   offer_way_back(query);
   const auto on_line = [&](std::string_view line) -> result<bool> {
@@ -85,13 +85,13 @@ result<api::job> show_log(client& daemon, log_query query) {
     }
     if (event.output) {
       end_progress();
-      print(output.add(*event.output));
+      print(text.add(*event.output));
     }
     return event.last;
   };
-  const auto streamed = daemon.stream([&] { return target_of(query) + output.resume_query(); }, on_line);
+  const auto streamed = daemon.stream([&] { return target_of(query) + text.resume_query(); }, on_line);
   end_progress();
-  print(output.finish());
+  print(text.finish());
   ALOFT_TRY(streamed);
   if (!query.only_output)
     say(describe(job));

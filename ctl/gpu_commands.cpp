@@ -209,7 +209,7 @@ constexpr option options[] = {
     {"config", 0, "FILE"},
 };
 
-constexpr command commands[] = {
+constexpr command gpu_table[] = {
     {"gpus", "[MODEL[:COUNT]]", 0, 2, gpus, "Show which GPUs are free, and what they cost in the clouds",
      "With a model, the nodes that have it, and its prices.\n"
      "With a count, nodes that have at least that many, and machines that have just that many.\n"
@@ -221,7 +221,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> gpu_commands() {
-  return commands;
+  return gpu_table;
 }
 
 } // namespace aloft::ctl

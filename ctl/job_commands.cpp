@@ -152,7 +152,7 @@ outcome cancel_jobs(const arguments& given) {
 
 using namespace flags;
 
-constexpr option launch_options[] = {
+constexpr option jobs_launch_options[] = {
     detach,
     yes,
     {"async", 0, "", "The same as --detach-run"},
@@ -170,7 +170,7 @@ constexpr option launch_options[] = {
     workspace,
 };
 
-constexpr option queue_options[] = {
+constexpr option jobs_queue_options[] = {
     {"skip-finished", 's', "", "Show only jobs that have not ended"},
     {"state", 0, "STATE,...", "Show only jobs in these states"},
     {"name", 'n', "NAME", "Show only jobs of that name"},
@@ -183,7 +183,7 @@ constexpr option queue_options[] = {
     lacks_config,
 };
 
-constexpr option logs_options[] = {
+constexpr option jobs_logs_options[] = {
     {"name", 'n', "NAME", "The newest job of that name"},
     {"task", 0, "TASK", "Only this task of a pipeline, by name or by position from 0"},
     {"attempt", 0, "N", "Only this attempt, from 1"},
@@ -199,7 +199,7 @@ constexpr option logs_options[] = {
     {"sync-down", 's'},
 };
 
-constexpr option cancel_options[] = {
+constexpr option jobs_cancel_options[] = {
     {"name", 'n', "NAME", "All jobs of that name"},
     {"sweep", 0, "JOB", "All jobs that were submitted with that one"},
     {"pool", 'p', "NAME", "All jobs of that pool"},
@@ -211,33 +211,33 @@ constexpr option cancel_options[] = {
     lacks_config,
 };
 
-constexpr command commands[] = {
+constexpr command jobs_table[] = {
     {"jobs launch", "(TASK.yaml | COMMAND...)", 1, many, launch_jobs,
      "Submit a job that gets a cluster, and recovers from preemption",
      "The daemon launches a cluster, runs the task, keeps its log and deletes the cluster. A file may hold "
      "a\n"
      "pipeline of several tasks. Ctrl-C detaches, and cancels nothing.",
-     launch_options, true,
+     jobs_launch_options, true,
      "jobs launch -y --infra local 'echo hello'\n"
      "jobs launch -d --gpus H100:8 --deadline 36h --estimated-runtime 20h train.yaml\n"
      "jobs launch -d --sweep LR=0.1,0.01 --sweep SEED=1,2,3 --max-parallel 2 train.yaml"},
     {"jobs queue", "[JOB...]", 0, many, queue_of_jobs, "List managed jobs, newest first",
      "Shows all that are unfinished, and what each waits for. A sweep is one row, unless its jobs are named.",
-     queue_options, false, "jobs queue\njobs queue 20-29\njobs queue --state failed -o json"},
+     jobs_queue_options, false, "jobs queue\njobs queue 20-29\njobs queue --state failed -o json"},
     {"jobs logs", "[JOB [TASK]]", 0, 2, logs_of_job, "Show the output of a managed job's attempts",
      "Shows your newest job unless one is named. Exits with 0 if it succeeded, 100 if it failed, 101 if it "
      "is\n"
      "unfinished, 102 if it is not found, 103 if it was cancelled.",
-     logs_options, false, "jobs logs 12\njobs logs -n train --tail 20\njobs logs --attempts 12"},
+     jobs_logs_options, false, "jobs logs 12\njobs logs -n train --tail 20\njobs logs --attempts 12"},
     {"jobs cancel", "[JOB...]", 0, many, cancel_jobs, "Cancel managed jobs",
-     "Returns when their processes have ended and their clusters are gone.", cancel_options, false,
+     "Returns when their processes have ended and their clusters are gone.", jobs_cancel_options, false,
      "jobs cancel 12\njobs cancel -y 20-29\njobs cancel --all"},
 };
 
 } // namespace
 
 std::span<const command> job_commands() {
-  return commands;
+  return jobs_table;
 }
 
 } // namespace aloft::ctl

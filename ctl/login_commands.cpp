@@ -89,7 +89,7 @@ constexpr option login_options[] = {
     {"ca-file", 0, "FILE", "Trust these certificates, in place of the system's"}, flags::output};
 constexpr option dashboard_options[] = {{"no-browser", 0, "", "Only print the link"}, flags::output};
 
-constexpr command commands[] = {
+constexpr command login_table[] = {
     {"dashboard", "", 0, 0, dashboard, "Open the dashboard, signed in", "", dashboard_options, false,
      "dashboard\ndashboard --no-browser"},
     {"login", "URL", 1, 1, login, "Use a team's daemon from now on",
@@ -102,7 +102,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> login_commands() {
-  return commands;
+  return login_table;
 }
 
 } // namespace aloft::ctl

@@ -196,7 +196,7 @@ outcome take_pools_down(const arguments& given) {
 
 using namespace flags;
 
-constexpr option apply_options[] = {
+constexpr option pool_apply_options[] = {
     {"pool", 'p', "NAME", "The pool's name; by default the task's"},
     {"workers", 0, "N", "Keep exactly this many, whatever the file says"},
     yes,
@@ -204,32 +204,32 @@ constexpr option apply_options[] = {
     workspace,
 };
 
-constexpr option status_options[] = {
+constexpr option pool_status_options[] = {
     {"verbose", 'v', "", "Show all columns"}, all_users, output, lacks_config};
 
-constexpr option down_options[] = {
+constexpr option pool_down_options[] = {
     {"all", 'a', "", "All of your pools"},        all_users, yes,
     {"async", 0, "", "Return once it is stored"}, output,    lacks_config,
 };
 
-constexpr command commands[] = {
+constexpr command pool_table[] = {
     {"jobs pool apply", "[TASK.yaml]", 0, 1, apply_pool, "Make or change a pool of workers for managed jobs",
      "Each worker is a cluster that has run the task's setup. If anything but the pool section has changed, "
      "the\n"
      "workers finish their jobs and are replaced.",
-     apply_options, true, "jobs pool apply -p gpus pool.yaml\njobs pool apply -p gpus --workers 8"},
+     pool_apply_options, true, "jobs pool apply -p gpus pool.yaml\njobs pool apply -p gpus --workers 8"},
     {"jobs pool status", "[POOL...]", 0, many, status_of_pools, "List pools and their workers",
-     "Names may have the wildcards * and ?.", status_options, false,
+     "Names may have the wildcards * and ?.", pool_status_options, false,
      "jobs pool status\njobs pool status -o json gpus"},
     {"jobs pool down", "[POOL...]", 0, many, take_pools_down, "Delete pools, and cancel their jobs",
-     "Returns when the provider has confirmed that each worker is gone.", down_options, false,
+     "Returns when the provider has confirmed that each worker is gone.", pool_down_options, false,
      "jobs pool down gpus"},
 };
 
 } // namespace
 
 std::span<const command> pool_commands() {
-  return commands;
+  return pool_table;
 }
 
 } // namespace aloft::ctl

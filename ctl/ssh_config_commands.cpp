@@ -76,7 +76,7 @@ constexpr option options[] = {
     flags::output,
 };
 
-constexpr command commands[] = {
+constexpr command ssh_config_table[] = {
     {"ssh-config", "[CLUSTER...]", 0, many, ssh_config,
      "Show the SSH config entries for ssh, scp and editors",
      "A cluster's head is the host CLUSTER, and its other nodes are CLUSTER-worker1 and so on.\n"
@@ -87,7 +87,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> ssh_config_commands() {
-  return commands;
+  return ssh_config_table;
 }
 
 } // namespace aloft::ctl

@@ -113,7 +113,7 @@ constexpr option delete_options[] = {
     {"async"},
 };
 
-constexpr command commands[] = {
+constexpr command storage_table[] = {
     {"storage ls", "[BUCKET...]", 0, many, list_buckets, "List the buckets that aloft made",
      "Names may have the wildcards * and ?.", list_options, false, "storage ls\nstorage ls -o json"},
     {"storage delete", "BUCKET...", 0, many, delete_buckets, "Delete buckets that aloft made, and their data",
@@ -124,7 +124,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> storage_commands() {
-  return commands;
+  return storage_table;
 }
 
 } // namespace aloft::ctl

@@ -155,7 +155,7 @@ constexpr option audit_options[] = {{"limit", 'l', "N", "How many entries to sho
                                     {"before", 0, "TIME", "Only those before, say, 2026-01-31T08:15:00Z"},
                                     flags::output};
 
-constexpr command commands[] = {
+constexpr command team_table[] = {
     {"users", "", 0, 0, list_users, "List users, their roles and their budgets",
      "Admins and viewers see everyone, and others themselves.", output_only, false, "users\nusers -o json"},
     {"users add", "NAME", 1, 1, add_user, "Add a user, or change a role",
@@ -185,7 +185,7 @@ constexpr command commands[] = {
 } // namespace
 
 std::span<const command> team_commands() {
-  return commands;
+  return team_table;
 }
 
 } // namespace aloft::ctl

@@ -235,7 +235,7 @@ outcome delete_volumes(const arguments& given) {
 
 constexpr option lacks_config{"config", 0, "FILE"};
 
-constexpr option apply_options[] = {
+constexpr option volume_apply_options[] = {
     {"name", 'n', "NAME", "The volume's name"},
     {"infra", 0, "PLACE", "Where it lives: k8s, k8s/CONTEXT or CLOUD/REGION/ZONE"},
     {"type", 0, "TYPE", "As in a file. With no file, k8s-pvc is assumed"},
@@ -249,7 +249,7 @@ constexpr option apply_options[] = {
     {"async"},
 };
 
-constexpr option list_options[] = {
+constexpr option volume_list_options[] = {
     {"verbose", 'v', "", "Show all columns, and all pods"},
     {"refresh", 'r', "", "Changes nothing, as the providers are always asked"},
     flags::all_users,
@@ -257,7 +257,7 @@ constexpr option list_options[] = {
     lacks_config,
 };
 
-constexpr option delete_options[] = {
+constexpr option volume_delete_options[] = {
     {"all", 'a', "", "Delete all of your volumes"},
     {"purge", 'p', "", "Forget the volume even if its storage cannot be deleted"},
     flags::all_users,
@@ -267,25 +267,25 @@ constexpr option delete_options[] = {
     {"async"},
 };
 
-constexpr command commands[] = {
+constexpr command volume_table[] = {
     {"volumes apply", "[VOLUME.yaml]", 0, 1, apply_volume, "Create or import a volume",
      "Flags override the file. Applying the same again changes nothing; a volume is never altered.",
-     apply_options, false,
+     volume_apply_options, false,
      "volumes apply -y --name data --size 100Gi\nvolumes apply shared.yaml\n"
      "volumes apply --name old-claim --use-existing"},
     {"volumes ls", "[VOLUME...]", 0, many, list_volumes,
      "List volumes, and the pods and clusters that use them", "Names may have the wildcards * and ?.",
-     list_options, false, "volumes ls\nvolumes ls -v 'scratch-*'\nvolumes ls -o json"},
+     volume_list_options, false, "volumes ls\nvolumes ls -v 'scratch-*'\nvolumes ls -o json"},
     {"volumes delete", "VOLUME...", 0, many, delete_volumes, "Delete volumes and their data",
      "Names may have the wildcards * and ?. A volume that is in use is refused; an imported one keeps its "
      "data.",
-     delete_options, false, "volumes delete data\nvolumes delete -y 'scratch-*'"},
+     volume_delete_options, false, "volumes delete data\nvolumes delete -y 'scratch-*'"},
 };
 
 } // namespace
 
 std::span<const command> volume_commands() {
-  return commands;
+  return volume_table;
 }
 
 } // namespace aloft::ctl

@@ -1,13 +1,15 @@
 """tidy.py CACHE FILE...: runs clang-tidy on the sources that have not passed it as they are now.
 
 A pass is remembered under a hash of the tool, its configuration, the compile command and every file
-that the source includes. The repository's own path is left out, so that clones share the cache.
+that the source includes. The repository's own path is left out, so that clones share the cache. Sources
+are checked in the batches in which they are compiled.
 """
 
 import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -21,7 +23,7 @@ BUILD = ROOT / "build"
 
 @functools.cache
 def content_hash(path: str) -> bytes:
-    return hashlib.sha256((BUILD / path).read_bytes()).digest()
+    return hashlib.sha256((BUILD / path).read_bytes().replace(bytes(ROOT), b"")).digest()
 
 
 @functools.cache
@@ -42,14 +44,17 @@ def fingerprint(command: str) -> str:
     return digest.hexdigest()
 
 
-def passes(cache: Path, source: str, command: str | None) -> bool:
-    if command is None:
-        print(f"{source} belongs to no CMake target")
-        return False
+def members_of(unit: str) -> set[str]:
+    if "/Unity/" not in unit:
+        return {unit}
+    return set(re.findall(r'#include "(.+)"', Path(unit).read_text()))
+
+
+def passes(cache: Path, unit: str, command: str) -> bool:
     marker = cache / fingerprint(command)
     if marker.exists():
         return True
-    run = subprocess.run([TIDY, "--quiet", "-p", BUILD, source], capture_output=True, text=True, check=False)
+    run = subprocess.run([TIDY, "--quiet", "-p", BUILD, unit], capture_output=True, text=True, check=False)
     if run.returncode != 0:
         print(run.stdout or run.stderr, flush=True)
         return False
@@ -61,12 +66,15 @@ def main() -> int:
     cache = Path(sys.argv[1])
     cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {entry["file"]: entry["command"] for entry in entries}
-    sources = [name for name in sys.argv[2:] if name.endswith(".cpp")]
+    sources = {str(ROOT / name) for name in sys.argv[2:] if name.endswith(".cpp")}
+    commands = {entry["file"]: entry["command"] for entry in entries if members_of(entry["file"]) & sources}
+    orphans = sources.difference(*map(members_of, commands))
+    for source in sorted(orphans):
+        print(f"{source} belongs to no CMake target")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda name: passes(cache, name, commands.get(str(ROOT / name))), sources))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
-    return 0 if all(results) else 1
+        results = list(pool.map(lambda unit: passes(cache, unit, commands[unit]), commands))
+    print(f"clang-tidy: {sum(results)} of {len(results)} batches are clean, for {len(sources)} files")
+    return 0 if all(results) and not orphans else 1
 
 
 if __name__ == "__main__":
