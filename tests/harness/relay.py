@@ -1,5 +1,6 @@
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -13,6 +14,8 @@ class Relay:
         # What each CONNECT asked for.
         self.tunnels: list[str] = []
         self.is_cut = False
+        # Calls still reach the server. Only a cut mends the connections.
+        self.drops_replies = False
         self.sockets: list[socket.socket] = []
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
@@ -35,7 +38,7 @@ class Relay:
                 one.shutdown(socket.SHUT_RDWR)
 
     def heal(self) -> None:
-        self.is_cut = False
+        self.is_cut = self.drops_replies = False
 
     def accept_all(self) -> None:
         with suppress(OSError):
@@ -56,15 +59,18 @@ class Relay:
                 self.tunnels.append(head.decode().split(" HTTP/")[0])
                 client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             with socket.create_connection((self.target.hostname, self.target.port or 443)) as server:
-                back = threading.Thread(target=pump, args=(server, client), daemon=True)
+                back = threading.Thread(
+                    target=pump, args=(server, client, lambda: self.drops_replies), daemon=True
+                )
                 back.start()
                 pump(client, server)
                 back.join()
 
 
-def pump(source: socket.socket, sink: socket.socket) -> None:
+def pump(source: socket.socket, sink: socket.socket, drops: Callable[[], bool] = lambda: False) -> None:
     with suppress(OSError):
         while data := source.recv(1 << 16):
-            sink.sendall(data)
+            if not drops():
+                sink.sendall(data)
     with suppress(OSError):
         sink.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,1 @@
+"""Crash campaigns against the real executables. scripts/chaos runs them."""
