@@ -41,3 +41,15 @@ need_python_tools() {
   } 8>"$tools.lock"
   PATH=$tools/bin:$PATH
 }
+
+# need_skypilot: installs the release that aloft is compared with, and sets ALOFT_SKYPILOT to its folder.
+need_skypilot() {
+  local version=0.14.3
+  export ALOFT_SKYPILOT=$cache_dir/skypilot-kubernetes-$version
+  need_packages ca-certificates iproute2 netcat-openbsd python3-venv socat util-linux
+  [[ ! -e $ALOFT_SKYPILOT/.complete ]] || return 0
+  echo "Installing SkyPilot $version in $ALOFT_SKYPILOT" >&2
+  /usr/bin/python3 -m venv --clear "$ALOFT_SKYPILOT"
+  "$ALOFT_SKYPILOT/bin/pip" install --quiet --disable-pip-version-check "skypilot[kubernetes]==$version" >&2
+  touch "$ALOFT_SKYPILOT/.complete"
+}

@@ -4,7 +4,17 @@ from collections.abc import Iterator
 
 from harness import labs
 
-from bench import failover, gpu_index, managed_jobs, on_kubernetes, on_local, optimizer
+from bench import (
+    at_scale,
+    beside_skypilot,
+    failover,
+    gpu_index,
+    managed_jobs,
+    on_kubernetes,
+    on_local,
+    optimizer,
+    transfers,
+)
 from bench import parser as listing_parser
 from bench.measure import Figure
 
@@ -20,6 +30,13 @@ STANDALONE = {
     "sweep": managed_jobs.sweep_on_a_pool,
     "jobs-10000": managed_jobs.many_jobs,
     "deadlines": managed_jobs.deadlines,
+    "waiting-10000": at_scale.waiting_launches,
+    "exec-rate": at_scale.exec_rate,
+    "soak": at_scale.soak,
+    "workdir": transfers.workdir,
+    "output": transfers.output,
+    "neighbours": transfers.neighbours,
+    "skypilot": beside_skypilot.in_a_namespace,
 }
 ON_KUBERNETES = {
     "launch": on_kubernetes.one_launch,

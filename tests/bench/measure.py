@@ -1,4 +1,5 @@
 import os
+import socket
 import statistics
 import subprocess
 import tempfile
@@ -8,7 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.aloft import Aloft
+from harness.aloft import BIN, Aloft
+from harness.processes import status_of
+from harness.waiting import wait_until
 
 
 @dataclass
@@ -67,3 +70,25 @@ def fresh_user() -> Iterator[Aloft]:
             yield aloft
         finally:
             aloft.close()
+
+
+def mib(pid: int, field: str) -> float:
+    return int(status_of(pid)[field].split()[0]) / 1024
+
+
+def start_until_answer(aloft: Aloft, *question: str) -> None:
+    """By default the question is `status`."""
+    with aloft.log.open("ab") as log:
+        aloft.daemon = subprocess.Popen([BIN / "aloftd"], env=aloft.environment, stderr=log)
+    with socket.socket(socket.AF_UNIX) as probe:
+        wait_until(lambda: probe.connect_ex(str(aloft.socket)) == 0, "the socket", pause=0.001)
+    aloft.run(*(question or ["status"]))
+
+
+def command_ms(aloft: Aloft, *arguments: str) -> float:
+    """A whole aloftctl command, whose output is dropped."""
+    quiet = subprocess.DEVNULL
+    command = [str(BIN / "aloftctl"), *arguments]
+    return 1000 * timed(
+        lambda: subprocess.run(command, env=aloft.environment, stdout=quiet, stderr=quiet, check=True)
+    )

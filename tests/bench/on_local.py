@@ -8,26 +8,16 @@ from pathlib import Path
 from harness.aloft import BIN, Aloft
 from harness.processes import status_of
 
-from bench.measure import Figure, fresh_user, percentile, run_at_once, timed
+from bench.measure import Figure, fresh_user, mib, percentile, run_at_once, start_until_answer, timed
 
 LAUNCHES = 1000
 IDLE_SECONDS = 30
-
-
-def mib(pid: int, field: str) -> float:
-    return int(status_of(pid)[field].split()[0]) / 1024
 
 
 def cpu_seconds(pid: int) -> float:
     return (
         sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
     )
-
-
-def start_until_answer(aloft: Aloft) -> None:
-    aloft.daemon = subprocess.Popen([BIN / "aloftd"], env=aloft.environment, stderr=subprocess.PIPE)
-    assert aloft.daemon.stderr and b"is ready" in aloft.daemon.stderr.readline()
-    aloft.run("status")
 
 
 def idle() -> Iterator[Figure]:
