@@ -11,16 +11,11 @@ from harness.pools import node_directories, pool_hosts, set_up_pool
 from harness.ssh_lab import ssh_lab as running_ssh_lab
 from harness.suite import under_way
 from harness.team import Team
+from tiers import unavailable
 
-pytest_plugins = ["aws_account"]
+pytest_plugins = ["aws_account", "bucket_users", "dashboard_readers"]
 
 QUICK_ON_POOLS = {"test_the_main_job", "test_mounts_reach_every_node_even_with_no_script"}
-
-
-def unavailable(why):
-    if os.environ.get("ALOFT_TEST_NO_SKIP"):
-        pytest.fail(f"this tier must run, but {why}")
-    pytest.skip(str(why))
 
 
 @pytest.fixture(scope="session")

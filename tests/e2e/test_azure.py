@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-from conftest import unavailable
 from harness.clouds.azure_cloud import FakeAzure
 from harness.clouds.azure_resources import TENANT
 from harness.clouds.azure_wire import card_settings, resource_id
@@ -12,6 +11,7 @@ from harness.clouds.fake import Fault, Verb
 from harness.labs import UnavailableError
 from harness.sites import eventually
 from harness.suite import Suite
+from tiers import unavailable
 
 suite = Suite()
 

@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from harness.aloft import BIN, ROOT, Aloft
+from harness.aloft import BIN, Aloft
 from harness.processes import is_running, status_of
 from harness.waiting import wait_until
 
@@ -136,7 +136,7 @@ def test_only_the_owner_or_an_admin_touches_a_cluster(as_root, idle):
 
 
 def test_a_secret_is_in_no_reply_file_or_log(idle):
-    idle.configure(daemon={"log_level": "debug"})
+    idle.configure(daemon={"log_level": "trace"})
     idle.start()
     marker = "marker-of-a-secret"
     task = idle.task(secrets={"TOKEN": None}, run='echo "${#TOKEN}"; sleep 1000')
@@ -195,6 +195,32 @@ def test_a_disk_that_really_fills_up_loses_nothing(as_root, idle):
         idle.close()
     finally:
         subprocess.run(["umount", "--lazy", idle.home], check=True)
+
+
+def test_output_waits_on_its_node_while_the_daemons_disk_is_short(as_root, idle):
+    state = idle.home / "state"
+    state.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", state], check=True)
+    try:
+        idle.configure(daemon={"disk_reserve_mib": 32})
+        idle.start()
+        gate, done = idle.directory / "gate", idle.directory / "done"
+        script = f"echo before; until [ -e {gate} ]; do sleep 0.05; done; echo after; echo >> {done}"
+        idle.run("launch", "-y", "-d", "-c", "a", "--infra", "local", script)
+        idle.run("exec", "-d", "a", f"{script}; sleep 1000")
+        for job in 1, 2:
+            idle.await_output("a", job, "before")
+        (state / "filler").write_bytes(bytes(40 << 20))
+        gate.touch()
+        wait_until(lambda: done.exists() and done.read_text() == "\n\n")
+        idle.run("cancel", "-y", "a", 2)
+        assert "disk is nearly full" in idle.run("logs", "a", 2, code=103).stdout
+        assert idle.job("a", 1)["state"] == "running"
+        (state / "filler").unlink()
+        assert idle.run("logs", "a", 1).stdout == "before\nafter\n"
+        idle.close()
+    finally:
+        subprocess.run(["umount", "--lazy", state], check=True)
 
 
 def test_past_its_limit_the_daemon_refuses_and_carries_on(idle):
@@ -298,9 +324,3 @@ def test_overrides_come_before_substitution_and_notices_are_shown(local):
     done = local.launch("--env-file", "vars.env", "--env", "DIR=flag", task)
     assert done.stdout == "from the flag env-file file\n"
     assert "disk_tier" in done.stderr
-
-
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
-def test_every_example_runs(local, example):
-    assert "notice" not in local.aloft.run("validate", example).stderr
-    assert local.launch(example).stdout

@@ -5,7 +5,6 @@ import runpy
 from pathlib import Path
 
 import pytest
-from conftest import unavailable
 from harness.aloft import ROOT
 from harness.clouds.fake import Fault, Verb
 from harness.clouds.gcp_cloud import FakeGcp, catalog_of
@@ -14,6 +13,7 @@ from harness.clouds.gcp_servers import metadata_of
 from harness.labs import UnavailableError
 from harness.sites import eventually
 from harness.suite import Suite
+from tiers import unavailable
 
 suite = Suite()
 
@@ -67,6 +67,22 @@ def a_workspace_launches_in_its_own_project(site):
     site.aloft.configure(gcp=site.cloud.settings(), workspaces=workspaces)
     assert "projects/other" in site.aloft.run("check", "-w", "theirs", "gcp", code=1).stdout
     site.launch("-w", "ours", "true")
+
+
+@suite.case(cloud=True, quick=True)
+def a_workspace_launches_with_its_own_key(site):
+    usual = site.aloft.directory / "user" / CREDENTIALS
+    own = usual.rename(site.aloft.directory / "own.json")
+    site.cloud.switch_account(site.aloft)
+    workspaces = {
+        name: {"gcp": {"credentials_file_path": str(path)}} for name, path in [("ours", own), ("odd", "/no")]
+    }
+    site.aloft.configure(gcp=site.cloud.settings(), workspaces=workspaces)
+    assert "there is no /no" in site.aloft.run("check", "-w", "odd", "gcp", code=1).stdout
+    site.launch("-w", "ours", "true")
+    usual.unlink()
+    site.restart()
+    assert site.refreshed_state() == "up" and len(site.nodes()) == 1
 
 
 @suite.case(cloud=True, hosts=2)

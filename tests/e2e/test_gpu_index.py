@@ -5,12 +5,12 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from conftest import unavailable
 from harness import labs
 from harness.gpu_counts import add_pods, counts_shown, finish_pod, listings_served, remove_pods
 from harness.kubeconfigs import context_in, tenant_token, write_kubeconfig
 from harness.relay import Relay
 from harness.waiting import wait_until
+from tiers import unavailable
 
 
 @pytest.fixture(scope="module")

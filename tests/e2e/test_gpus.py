@@ -8,9 +8,9 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from conftest import unavailable
 from harness import labs
 from harness.aloft import ROOT
+from tiers import unavailable
 
 GPU = "nvidia.com/gpu"
 SLICE = "nvidia.com/mig-1g.10gb"

@@ -94,6 +94,23 @@ def a_reply_without_its_list_never_means_gone(site):
     site.await_state(None)
 
 
+@on(FakePaperspace)
+def a_listing_whose_pages_do_not_add_up_never_means_gone(site):
+    site.launch("true")
+    site.cloud.checks_replies = False
+    paged = site.cloud.paged
+    odd_pages = {
+        "does not say where": lambda items: {"items": [], "hasMore": True},
+        "go round in a circle": lambda items: {"items": [], "hasMore": True, "nextPage": "at 0"},
+        "comes again": lambda items: {"items": items, "hasMore": True, "nextPage": "at 0"},
+    }
+    for complaint, page in odd_pages.items():
+        site.cloud.paged = lambda asked, items, page=page: page(items)
+        assert site.refreshed_state() == "up"
+        site.await_reason(complaint)
+    site.cloud.paged = paged
+
+
 @on(FakeHyperbolic, hosts=2)
 def a_machine_that_fails_to_boot_is_deleted_and_replaced_elsewhere(site):
     first, second = site.cloud.regions

@@ -1,12 +1,12 @@
 """What is Lambda's own. test_conformance.py has the rest."""
 
 import pytest
-from conftest import unavailable
 from harness.clouds.fake import Fault, Verb
 from harness.clouds.lambda_cloud import FakeLambda
 from harness.labs import UnavailableError
 from harness.sites import eventually
 from harness.suite import Suite
+from tiers import unavailable
 
 suite = Suite()
 

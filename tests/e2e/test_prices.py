@@ -7,9 +7,9 @@ import os
 import re
 
 import pytest
-from conftest import unavailable
 from harness import catalogs, labs
 from harness.waiting import wait_until
+from tiers import unavailable
 
 HEADER = "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,Price,SpotPrice,Region\n"
 
