@@ -33,6 +33,8 @@ class Audit:
 
     def end_round(self) -> None:
         """Takes all clusters down, and checks before and after that."""
+        # Its daemon has been killed since the last round.
+        self.api.close()
         self._settle(self._unanswered)
         self._require(self._lost_requests())
         for cluster in self.users.clusters:

@@ -36,6 +36,8 @@ class Plan:
     daemon: Path = BIN / "aloftd"
     # How long things may take to settle. After a crash, a cloud is doubted for a minute or two.
     patience_seconds: float = 300
+    # A create that is sent too early does harm only if it reaches its provider within one sync.
+    sync_ms: int = 15
 
 
 class Campaign:
@@ -125,7 +127,7 @@ def set_up(plan: Plan, cluster: labs.Kubernetes, witness: Witness) -> Iterator[t
             kubernetes={"default_image": cluster.image, "pod_config": {"spec": {"hostNetwork": True}}},
             **{fake.name: fake.settings() for fake in fakes},
         )
-        machine = Machine(aloft, plan.daemon)
+        machine = Machine(aloft, plan.daemon, plan.sync_ms)
         machine.start()
         pods.owner = json.loads(aloft.run("daemon", "status", "-o", "json").stdout)["identity"]
         try:

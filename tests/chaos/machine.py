@@ -16,7 +16,8 @@ RESERVE_MIB = 24
 
 
 class Machine:
-    def __init__(self, aloft: Aloft, daemon: Path) -> None:
+    def __init__(self, aloft: Aloft, daemon: Path, sync_ms: int) -> None:
+        self.sync_ms = sync_ms
         self.aloft = aloft
         self.daemon = daemon
         self.synced = aloft.directory / "synced"
@@ -29,6 +30,7 @@ class Machine:
         environment = self.aloft.environment | {
             "LD_PRELOAD": str(SLOW_DISK),
             "ALOFT_SYNCED": str(self.synced),
+            "ALOFT_SYNC_MS": str(self.sync_ms),
         }
         with self.aloft.log.open("ab") as log:
             process = self.aloft.daemon = subprocess.Popen(

@@ -1,6 +1,6 @@
-// Loaded into a daemon, it makes each sync of a write-ahead log or a job's log slow, and notes how much of
-// that file the sync covered, in $ALOFT_SYNCED/<inode>. Cutting the files back to that is a power cut, which
-// kill -9 is not.
+// Loaded into a daemon, it makes each sync of a write-ahead log or a job's log take $ALOFT_SYNC_MS, and notes
+// how much of that file the sync covered, in $ALOFT_SYNCED/<inode>. Cutting the files back to that is a power
+// cut, which kill -9 is not.
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -11,8 +11,6 @@
 #include <unistd.h>
 
 namespace {
-
-constexpr useconds_t sync_microseconds = 15'000;
 
 bool is_log(int file) {
   std::array<char, 4096> path{};
@@ -25,7 +23,8 @@ int sync_and_note(long call, int file) {
   struct stat before{};
   if (notes == nullptr || !is_log(file) || ::fstat(file, &before) != 0)
     return static_cast<int>(::syscall(call, file));
-  ::usleep(sync_microseconds);
+  if (const char* pause = std::getenv("ALOFT_SYNC_MS"))
+    ::usleep(static_cast<useconds_t>(1000 * std::stoi(pause)));
   if (::syscall(call, file) != 0)
     return -1;
   const int note = ::open((notes + ('/' + std::to_string(before.st_ino))).c_str(),

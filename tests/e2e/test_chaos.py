@@ -28,17 +28,19 @@ def simulate(mutated):
     return subprocess.run(command, env=os.environ | {"ALOFT_SEEDS": "1000"}, capture_output=True, text=True)
 
 
-def campaign_with(mutated, kube_lab):
+def campaign_with(mutated, kube_lab, **how):
     (mutated.parent / "aloft-agent").symlink_to(BIN / "aloft-agent")
-    run(Plan(150, clouds=(), daemon=mutants.link(mutated, "bin/aloftd"), patience_seconds=60), kube_lab)
+    run(
+        Plan(150, clouds=(), daemon=mutants.link(mutated, "bin/aloftd"), patience_seconds=60, **how), kube_lab
+    )
 
 
 @pytest.mark.full
 def test_a_create_that_is_sent_before_its_intent_is_stored_is_caught(kube_lab, tmp_path):
     mutated = mutants.ACTS_BEFORE_IT_STORES.compile(tmp_path)
     assert "FAILED" in simulate(mutated).stdout
-    with pytest.raises(BrokenPromiseError) as caught:
-        campaign_with(mutated, kube_lab)
+    with pytest.raises(BrokenPromiseError, match=r"double|stray|ran twice") as caught:
+        campaign_with(mutated, kube_lab, sync_ms=300)
     print(caught.value)
 
 
