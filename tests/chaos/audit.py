@@ -23,6 +23,15 @@ class BrokenPromiseError(Exception):
     pass
 
 
+def excuses_for(cluster: Cluster, request: Request) -> set[int]:
+    """The statuses with which it may be refused. A full disk is always one."""
+    if request.kind == "launch":
+        # Its provider may not answer while it is planned.
+        return {507, 422}
+    # Its cluster may be unready, or going.
+    return {507, 404, 409} if request.kind == "exec" or cluster.is_ordered_down else {507}
+
+
 class Audit:
     def __init__(self, users: Users, witness: Witness, patience_seconds: float) -> None:
         self.users = users
@@ -83,11 +92,7 @@ class Audit:
                 yield f"lost request: {request.id}"
             if request.is_refused and self._view(request) is not None:
                 yield f"refused, yet taken: {request.id}: {request.answer.result()}"
-            # Only a full disk excuses this. A cluster may also be unready for an exec, or going.
-            excused = request.kind == "exec" or cluster.is_ordered_down
-            if request.is_refused and request.answer.result()[0] not in (
-                (507, 404, 409) if excused else (507,)
-            ):
+            if request.is_refused and request.answer.result()[0] not in excuses_for(cluster, request):
                 yield f"refused for no good reason: {request.id}: {request.answer.result()}"
 
     def _unfinished(self) -> Iterator[str]:
