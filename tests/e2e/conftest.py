@@ -120,8 +120,11 @@ class Site:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Each test on a pool boots hosts, so the default run has only a few."""
     for item in items:
+        # Chromium aborts its requests when a network interface comes or goes, as the labs' do.
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.alone)
+        # Each test on a pool boots hosts, so the default run has only a few.
         is_on_pool = hasattr(item, "callspec") and item.callspec.params.get("site") == "ssh"
         if is_on_pool and item.originalname not in QUICK_ON_POOLS:
             item.add_marker(pytest.mark.full)
