@@ -235,6 +235,7 @@ cluster_actor::behavior_type cluster_behavior(cluster_actor::stateful_pointer<cl
   return {
       [&shell](const messages::order& order) { shell.take(*order.what); },
       [&shell](messages::news& news) {
+        conceal(news.what, shell.current.record.secrets_in_paths);
         apply(shell.current, news.what, shell.world->now());
         if (news.token)
           shell.tokens.push_back(std::move(news.token));

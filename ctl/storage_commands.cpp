@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <fnmatch.h>
 
 #include <fmt/core.h>
 
@@ -23,22 +22,23 @@ struct bucket_selection {
 
 /// By name or by URL. With no patterns, all.
 result<bucket_selection> select_buckets(client& daemon, const std::vector<std::string>& patterns) {
-  ALOFT_LET(all, daemon.get<bucket_list>("/v1/buckets"));
-  const auto matches = [](const std::string& pattern, const api::bucket& one) {
-    return pattern == one.url || ::fnmatch(pattern.c_str(), one.name.c_str(), 0) == 0;
-  };
   bucket_selection chosen;
-  for (const auto& one : all)
-    if (patterns.empty() ||
-        std::ranges::any_of(patterns, [&](const auto& word) { return matches(word, one); }))
-      chosen.buckets.push_back(one);
+  if (patterns.empty()) {
+    ALOFT_LET(all, daemon.get<bucket_list>("/v1/buckets"));
+    chosen.buckets = std::move(all);
+  }
   for (const auto& word : patterns) {
-    if (has_wildcards(word) || std::ranges::any_of(all, [&](const auto& one) { return matches(word, one); }))
+    ALOFT_LET(matching, daemon.get<bucket_list>("/v1/buckets?name=" + percent_encode(word)));
+    for (const auto& one : matching)
+      if (std::ranges::count(chosen.buckets, one.url, &api::bucket::url) == 0)
+        chosen.buckets.push_back(one);
+    if (has_wildcards(word) || !matching.empty())
       continue;
     report({ec::not_found, fmt::format("aloft has made no bucket {}", quote(word)),
             "`aloftctl storage ls` lists those that it has; it deletes no other"});
     chosen.is_complete = false;
   }
+  std::ranges::stable_sort(chosen.buckets, {}, &api::bucket::name);
   if (chosen.buckets.empty() && chosen.is_complete)
     say("no buckets");
   return chosen;

@@ -90,7 +90,7 @@ constexpr route routes[] = {
     {"GET", "v1/gpus", list_gpus, viewers, "infra workspace"},
     {"GET", "v1/prices", list_prices, viewers, "accelerator count infra all_regions workspace"},
     {"GET", "v1/sightings", list_sightings, viewers, "infra workspace"},
-    {"GET", "v1/buckets", list_buckets, viewers},
+    {"GET", "v1/buckets", list_buckets, viewers, "name"},
     {"DELETE", "v1/buckets/*", delete_bucket, admins, "url purge", "delete a bucket"},
     {"GET", "v1/volumes", list_volumes, viewers, "all_users name refresh"},
     {"POST", "v1/volumes", apply_volume, users, "", "apply a volume"},

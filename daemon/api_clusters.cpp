@@ -144,6 +144,7 @@ api_reply get_job_task(api_call& call) {
     task.files.push_back(files.target);
   for (const auto& bucket : work->buckets)
     task.files.push_back(bucket.target);
+  conceal(task.files, work->secrets_in_paths);
   co_return co_await call.reply(task);
 }
 

@@ -11,7 +11,7 @@ api_reply list_buckets(api_call& call) {
   // They have no owner: admins share them as they share the credentials.
   if (!call.by.is_admin)
     co_return co_await call.reply(std::vector<api::bucket>{});
-  ALOFT_CO_LET(views, co_await call.daemon.buckets->ledger.views());
+  ALOFT_CO_LET(views, co_await call.daemon.buckets->ledger.views(call.parameter("name")));
   co_return co_await call.reply(views);
 }
 
@@ -24,14 +24,16 @@ api_reply delete_bucket(api_call& call) {
   ALOFT_CO_TRY(buckets::check_names({.name = name}));
   auto& ledger = call.daemon.buckets->ledger;
   ALOFT_CO_LET(found, co_await ledger.records(name));
-  std::erase_if(found, [&](const bucket_record& one) { return url && buckets::url_of(one.place) != url; });
+  std::erase_if(found, [&](const bucket_record& one) {
+    return url && buckets::url_of(one.place) != url && buckets::url_of(one.shown_place()) != url;
+  });
   if (found.empty() && !url)
     co_return fail(ec::not_found, fmt::format("aloft has made no bucket {}", quote(name)),
                    "it deletes no other; `aloftctl storage ls` lists its own");
   if (found.size() > 1)
     co_return fail(ec::invalid, fmt::format("several stores have a bucket {}", quote(name)), "pass its url");
   if (!found.empty())
-    ALOFT_CO_TRY(co_await ledger.remove(found.front().place, purge));
+    ALOFT_CO_TRY(concealed(co_await ledger.remove(found.front().place, purge), found.front().secrets()));
   co_return co_await call.http.reply(204, "");
 }
 

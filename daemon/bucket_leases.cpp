@@ -112,7 +112,7 @@ awaitable<result<timestamp>> bucket_leases::renew(node_ref node) {
   if (uses.empty())
     co_return timestamp::max();
   ALOFT_CO_TRY(co_await daemon_.links.renew(known->ref()));
-  co_return co_await supply(known->ref(), "", std::move(uses));
+  co_return concealed(co_await supply(known->ref(), "", std::move(uses)), record->secrets_in_paths);
 }
 
 awaitable<void> bucket_leases::renew_and_note(node_ref node) {

@@ -1,6 +1,7 @@
 #include "daemon/bucket_ledger.hpp"
 
 #include <algorithm>
+#include <fnmatch.h>
 
 #include <fmt/core.h>
 
@@ -31,6 +32,10 @@ std::vector<std::string> names_of(const std::vector<bucket_holder>& holders) {
   return names;
 }
 
+bool is_selected_by(const std::string& pattern, const bucket_place& place) {
+  return pattern == buckets::url_of(place) || ::fnmatch(pattern.c_str(), place.name.c_str(), 0) == 0;
+}
+
 result<void> check_same_store(const bucket_record& record, const buckets::desk::client& client) {
   if (record.endpoint == client.endpoint)
     return {};
@@ -46,7 +51,7 @@ result<void> check_same_store(const bucket_record& record, const buckets::desk::
 } // namespace
 
 bucket_ledger::bucket_ledger(services& daemon, buckets::desk& desk)
-    : daemon_{daemon}, desk_{desk}, records_{daemon.state.db()} {}
+    : daemon_{daemon}, desk_{desk}, records_{daemon.state.db(), daemon.state.records().secrets()} {}
 
 bucket_ledger::pin bucket_ledger::expect(const bucket_holder& holder) {
   std::erase_if(expected_,
@@ -78,11 +83,13 @@ awaitable<result<void>> bucket_ledger::hold(claim wanted) {
   if (known && known->state == bucket_state::creating && found == finding::objects)
     co_return co_await erase(place);
 
-  auto record = known.value_or(bucket_record{.place = place,
-                                             .endpoint = client.endpoint,
-                                             .is_persistent = false,
-                                             .user = wanted.user,
-                                             .created_at = os::now()});
+  auto record =
+      known.value_or(bucket_record{.place = place,
+                                   .endpoint = client.endpoint,
+                                   .is_persistent = false,
+                                   .user = wanted.user,
+                                   .created_at = os::now(),
+                                   .alias = wanted.is_name_secret ? records_.alias_of(place.name) : ""});
   // Whoever makes it deletes it.
   if (found == finding::no_bucket)
     record.place = place;
@@ -169,14 +176,19 @@ awaitable<result<void>> bucket_ledger::remove(bucket_place place, bool forget) {
   co_return deleted;
 }
 
-awaitable<result<std::vector<api::bucket>>> bucket_ledger::views() {
+awaitable<result<std::vector<api::bucket>>> bucket_ledger::views(std::optional<std::string> pattern) {
   ALOFT_CO_LET(all, co_await records());
   std::vector<api::bucket> made;
   for (const auto& one : all) {
+    const auto shown = one.shown_place();
+    if (pattern && !is_selected_by(*pattern, one.place) && !is_selected_by(*pattern, shown))
+      continue;
     ALOFT_CO_LET(holders, co_await live_among(one.holders));
     const auto progress = progress_.find(one.place);
-    made.push_back({one.place.name, one.place.store, buckets::url_of(one.place), one.state,
-                    progress == progress_.end() ? std::nullopt : progress->second.error, one.is_persistent,
+    auto reason = progress == progress_.end() ? std::nullopt : progress->second.error;
+    if (reason)
+      conceal(*reason, one.secrets());
+    made.push_back({shown.name, shown.store, buckets::url_of(shown), one.state, reason, one.is_persistent,
                     names_of(holders), one.user, one.created_at});
   }
   co_return made;
@@ -243,8 +255,9 @@ awaitable<result<void>> bucket_ledger::settle(bucket_place place) {
   co_return co_await destroy(*known);
 }
 
-awaitable<void> bucket_ledger::settle_and_note(bucket_place place) {
-  const auto done = co_await settle(place);
+awaitable<void> bucket_ledger::settle_and_note(bucket_record record) {
+  const auto& place = record.place;
+  const auto done = concealed(co_await settle(place), record.secrets());
   if (done) {
     progress_.erase(place);
     co_return;
@@ -273,7 +286,7 @@ awaitable<result<bool>> bucket_ledger::sweep() {
       continue;
     quiet_sweeps_ = 0;
     if (!std::exchange(progress_[one.place].is_under_way, true))
-      daemon_.loop.spawn(settle_and_note(one.place));
+      daemon_.loop.spawn(settle_and_note(one));
   }
   co_return has_work;
 }

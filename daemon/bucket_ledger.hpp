@@ -24,6 +24,7 @@ public:
     std::string user;
     /// Set if the task names the bucket, and so has it made if it is missing.
     std::optional<bool> is_persistent;
+    bool is_name_secret = false;
   };
   awaitable<result<void>> hold(claim wanted);
 
@@ -31,7 +32,8 @@ public:
   awaitable<result<void>> remove(bucket_place place, bool forget);
 
   awaitable<result<std::vector<bucket_record>>> records(std::string name = {}) const;
-  awaitable<result<std::vector<api::bucket>>> views();
+  /// Those whose name or alias fits the pattern, or whose URL it is; or all.
+  awaitable<result<std::vector<api::bucket>>> views(std::optional<std::string> pattern);
 
   /// Drops the holders that have gone, and deletes what is due. Never returns.
   awaitable<void> keep_sweeping();
@@ -66,7 +68,7 @@ private:
   awaitable<result<bool>> forget_if_foreign(bucket_record record);
   awaitable<result<void>> destroy(bucket_record record);
   awaitable<result<void>> settle(bucket_place place);
-  awaitable<void> settle_and_note(bucket_place place);
+  awaitable<void> settle_and_note(bucket_record record);
   /// Whether there is anything left to watch.
   awaitable<result<bool>> sweep();
   /// A holder goes only with an event, so sweeps grow rare while there is none.

@@ -171,24 +171,9 @@ awaitable<result<void>> upload_sources(services& daemon, const wish& one,
   co_return outcome;
 }
 
-} // namespace
-
-awaitable<result<bucket_plan>> plan_buckets(services& daemon, const task& work, const caller& by) {
-  ALOFT_CO_LET(wishes, co_await resolve(daemon, work, by));
-  bucket_plan plan;
-  for (auto& [use, entry] : wishes) {
-    // A URL with a path may be one object, which only the node finds out.
-    if (use.is_copy && (use.path.empty() || entry != nullptr) && use.target.starts_with('/') &&
-        !use.target.starts_with("/tmp/"))
-      plan.writable_paths.push_back({use.target});
-    plan.uses.push_back(std::move(use));
-  }
-  co_return plan;
-}
-
-awaitable<result<void>> prepare_buckets(services& daemon, const task& work,
-                                        const std::map<std::string, std::string>& uploads, const caller& by,
-                                        bucket_holder holder, bool follows_others) {
+awaitable<result<void>> check_and_make(services& daemon, const task& work,
+                                       const std::map<std::string, std::string>& uploads, const caller& by,
+                                       bucket_holder holder, bool follows_others) {
   ALOFT_CO_LET(wishes, co_await resolve(daemon, work, by));
   if (wishes.empty())
     co_return result<void>{};
@@ -210,12 +195,35 @@ awaitable<result<void>> prepare_buckets(services& daemon, const task& work,
   const auto pin = service.ledger.expect(holder);
   for (const auto& one : wishes) {
     const auto is_persistent = one.is_named() ? std::optional{one.entry->persistent} : std::nullopt;
-    ALOFT_CO_TRY(co_await service.ledger.hold({one.use.place, holder, by.who.name, is_persistent}));
+    ALOFT_CO_TRY(co_await service.ledger.hold({one.use.place, holder, by.who.name, is_persistent,
+                                               holds_any(one.use.place.name, work.secrets_in_paths)}));
     ALOFT_CO_TRY(co_await service.desk.grant_for(one.use));
     if (one.is_named() && !one.entry->local_sources.empty())
       ALOFT_CO_TRY(co_await upload_sources(daemon, one, uploads, by.who.uid));
   }
   co_return result<void>{};
+}
+
+} // namespace
+
+awaitable<result<bucket_plan>> plan_buckets(services& daemon, const task& work, const caller& by) {
+  ALOFT_CO_LET(wishes, co_await resolve(daemon, work, by));
+  bucket_plan plan;
+  for (auto& [use, entry] : wishes) {
+    // A URL with a path may be one object, which only the node finds out.
+    if (use.is_copy && (use.path.empty() || entry != nullptr) && use.target.starts_with('/') &&
+        !use.target.starts_with("/tmp/"))
+      plan.writable_paths.push_back({use.target});
+    plan.uses.push_back(std::move(use));
+  }
+  co_return plan;
+}
+
+awaitable<result<void>> prepare_buckets(services& daemon, const task& work,
+                                        const std::map<std::string, std::string>& uploads, const caller& by,
+                                        bucket_holder holder, bool follows_others) {
+  co_return concealed(co_await check_and_make(daemon, work, uploads, by, std::move(holder), follows_others),
+                      work.secrets_in_paths);
 }
 
 } // namespace aloft::daemon

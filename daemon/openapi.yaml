@@ -664,6 +664,9 @@ paths:
   /v1/buckets:
     get:
       summary: List the buckets that aloft made
+      description: One whose name holds a secret is shown under an alias, and answers to both.
+      parameters:
+        - {name: name, in: query, description: "A name, which may have wildcards, or a URL.", schema: {type: string}}
       responses:
         "200":
           description: By name. Only an admin sees any.

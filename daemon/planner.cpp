@@ -104,8 +104,14 @@ job_request job_of(const checked_task& checked, const api::submission& sent) {
   return {task.name,
           task.num_nodes,
           task.alternatives,
-          {sent.no_setup ? std::nullopt : task.setup, task.run, std::move(variables), checked.files,
-           sent.kind == request_kind::launch, task.max_runtime}};
+          {sent.no_setup ? std::nullopt : task.setup,
+           task.run,
+           std::move(variables),
+           checked.files,
+           sent.kind == request_kind::launch,
+           task.max_runtime,
+           {},
+           task.secrets_in_paths}};
 }
 
 /// The task's reader has seen to it that it has all three variables, or none.
@@ -187,10 +193,8 @@ awaitable<result<planned>> work_out(services& daemon, api::submission sent, call
   co_return co_await plan_task(daemon, load, std::move(sent), std::move(by), uploads, depth);
 }
 
-} // namespace
-
-awaitable<result<planned>> plan_task(services& daemon, task_loader load, api::submission sent, caller by,
-                                     uploads_are uploads, search_depth depth) {
+awaitable<result<planned>> load_and_plan(services& daemon, task_loader load, api::submission sent, caller by,
+                                         uploads_are uploads, search_depth depth) {
   if (sent.race < 1 || sent.race > widest_race)
     co_return fail(ec::invalid,
                    fmt::format("a race is between 1 and {} offers, not {}", widest_race, sent.race));
@@ -251,6 +255,29 @@ awaitable<result<planned>> plan_task(services& daemon, task_loader load, api::su
       launch.offers = fail(available.error());
   order.action = std::move(launch);
   co_return planned{std::move(order), std::move(view), std::move(finalists), std::move(checked.loaded.task)};
+}
+
+} // namespace
+
+awaitable<result<planned>> plan_task(services& daemon, task_loader load, api::submission sent, caller by,
+                                     uploads_are uploads, search_depth depth) {
+  secret_parts secrets;
+  const task_loader noting_secrets = [&](const source_file& own_config) {
+    auto loaded = load(own_config);
+    if (loaded)
+      secrets = loaded->task.secrets_in_paths;
+    return loaded;
+  };
+  auto made = co_await load_and_plan(daemon, noting_secrets, std::move(sent), std::move(by), uploads, depth);
+  if (!made)
+    co_return concealed(std::move(made), secrets);
+  conceal(made->order.notices, secrets);
+  conceal(made->view.notices, secrets);
+  if (auto* launch = std::get_if<launch_command>(&made->order.action)) {
+    conceal(launch->offers, secrets);
+    conceal(launch->offer_notices, secrets);
+  }
+  co_return made;
 }
 
 awaitable<result<command>> plan(services& daemon, api::submission sent, caller by) {

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "core/base/encoding.hpp"
 #include "core/json/codec.hpp"
+#include "storage/reading.hpp"
 
 namespace aloft {
 
@@ -17,17 +19,25 @@ std::string key_of(const bucket_place& place) {
 
 } // namespace
 
+std::string bucket_records::alias_of(const std::string& name) const {
+  return "hidden-" + to_hex(key_.derive("bucket/" + name).substr(0, 8));
+}
+
+result<void> bucket_records::read_into(std::vector<bucket_record>& found, const std::string& prefix) const {
+  ALOFT_LET(stored, read_all(db_, prefix));
+  for (const auto& [rest, value] : stored) {
+    ALOFT_LET(record, decode<bucket_record>(prefix + rest, value));
+    if (record.alias.empty() || key_.unseal_field(record.place.name))
+      found.push_back(std::move(record));
+  }
+  return {};
+}
+
 result<std::vector<bucket_record>> bucket_records::list(const std::string& name) const {
-  const auto prefix = name.empty() ? "bucket/" : fmt::format("bucket/{}/", name);
-  result<std::vector<bucket_record>> found;
-  ALOFT_TRY(db_.scan(prefix, order::ascending, [&](std::string_view key, std::string_view value) {
-    if (auto record = from_json<bucket_record>(value))
-      found->push_back(std::move(*record));
-    else
-      found = fail(ec::failed,
-                   fmt::format("the stored record {}{} is damaged: {}", prefix, key, record.error().message));
-    return found.has_value();
-  }));
+  std::vector<bucket_record> found;
+  ALOFT_TRY(read_into(found, name.empty() ? "bucket/" : fmt::format("bucket/{}/", name)));
+  if (!name.empty())
+    ALOFT_TRY(read_into(found, fmt::format("bucket/{}/", alias_of(name))));
   return found;
 }
 
@@ -39,12 +49,15 @@ result<std::optional<bucket_record>> bucket_records::find(const bucket_place& pl
   return std::nullopt;
 }
 
-result<void> bucket_records::put(const bucket_record& record) const {
-  return db_.write({{key_of(record.place), to_json(record)}});
+result<void> bucket_records::put(bucket_record record) const {
+  if (!record.alias.empty())
+    key_.seal_field(record.place.name);
+  return db_.write({{key_of(record.shown_place()), to_json(record)}});
 }
 
 result<void> bucket_records::erase(const bucket_place& place) const {
-  return db_.write({{key_of(place), std::nullopt}});
+  return db_.write({{key_of(place), std::nullopt},
+                    {key_of({place.store, place.account, alias_of(place.name)}), std::nullopt}});
 }
 
 } // namespace storage

@@ -6,6 +6,7 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 
+#include "core/base/encoding.hpp"
 #include "core/base/ensure.hpp"
 #include "core/base/text.hpp"
 #include "os/files.hpp"
@@ -76,6 +77,17 @@ result<std::string> cipher::unseal(std::string_view sealed) const {
       return std::move(*plain);
   }
   return fail(ec::invalid, "it was encrypted with another key than the one in state/secret.key");
+}
+
+void cipher::seal_field(std::string& text) const {
+  text = to_base64(seal(text));
+}
+
+bool cipher::unseal_field(std::string& text) const {
+  auto plain = unseal(from_base64(text).value_or(""));
+  if (plain)
+    text = std::move(*plain);
+  return plain.has_value();
 }
 
 std::string cipher::derive(std::string_view purpose) const {

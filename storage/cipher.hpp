@@ -21,6 +21,10 @@ public:
   std::string seal(std::string_view plain) const;
   result<std::string> unseal(std::string_view sealed) const;
 
+  /// For one field of a record. Only a field that this key sealed is changed back.
+  void seal_field(std::string& text) const;
+  bool unseal_field(std::string& text) const;
+
   /// 32 secret bytes that are always the same for one purpose, and so need no storing.
   std::string derive(std::string_view purpose) const;
 

@@ -7,6 +7,7 @@
 #include "core/base/text.hpp"
 #include "core/cluster/history.hpp"
 #include "storage/reading.hpp"
+#include "storage/sealed_paths.hpp"
 
 namespace aloft::storage {
 namespace {
@@ -19,15 +20,15 @@ std::string job_key(std::string_view table, const cluster_id& cluster, job_id id
   return fmt::format("{}/{}/{:012}", table, cluster.text, id);
 }
 
-void stage_cluster(const cluster_record& record, batch& changes) {
+void stage_cluster(const cluster_record& record, const cipher& key, batch& changes) {
   const auto& id = record.id.text;
   if (record.phase != cluster_phase::gone) {
-    changes.push_back({"cluster/" + id, to_json(record)});
+    changes.push_back({"cluster/" + id, encode_cluster(record, key)});
     return;
   }
   changes.push_back({"cluster/" + id, std::nullopt});
   changes.push_back({"login/" + id, std::nullopt});
-  changes.push_back({"past/" + id, to_json(record)});
+  changes.push_back({"past/" + id, encode_cluster(record, key)});
   changes.push_back({fmt::format("past_name/{}/{}", record.name, record.owner.uid), id});
   if (const auto& days = record.meter.usd_by_day; !days.empty())
     changes.push_back(
@@ -61,8 +62,9 @@ void records::stage(const cluster& current, cluster& stored, batch& changes) con
   }
   const auto& id = current.record.id;
   if (current.offers != stored.offers) {
-    changes.push_back(
-        {"offers/" + id.text, current.offers ? std::optional{to_json(*current.offers)} : std::nullopt});
+    changes.push_back({"offers/" + id.text, current.offers ? std::optional{encode_offers(
+                                                                 *current.offers, current.record, secrets_)}
+                                                           : std::nullopt});
     stored.offers = current.offers;
   }
   for (const auto& line : current.journal)
@@ -70,7 +72,7 @@ void records::stage(const cluster& current, cluster& stored, batch& changes) con
       changes.push_back(
           {fmt::format("journal/{}/{}", id.text, line.number % journal_lines_kept), to_json(line)});
   if (current.record != stored.record) {
-    stage_cluster(current.record, changes);
+    stage_cluster(current.record, secrets_, changes);
     stored.record = current.record;
   }
   for (const auto& [number, job] : current.jobs) {
@@ -107,8 +109,15 @@ result<void> records::load_jobs(cluster& state) const {
   return {};
 }
 
-result<std::optional<cluster>> records::load_cluster(const cluster_id& id) const {
+result<std::optional<cluster_record>> records::live_record(const cluster_id& id) const {
   ALOFT_LET(record, read<cluster_record>(db_, "cluster/" + id.text));
+  if (record)
+    unseal_paths(*record, secrets_);
+  return std::move(record);
+}
+
+result<std::optional<cluster>> records::load_cluster(const cluster_id& id) const {
+  ALOFT_LET(record, live_record(id));
   if (!record)
     return std::nullopt;
   cluster state{std::move(*record)};
@@ -117,8 +126,10 @@ result<std::optional<cluster>> records::load_cluster(const cluster_id& id) const
     return fail(ec::failed, fmt::format("the stored record cluster/{} is damaged: it has no offer", id.text));
   ALOFT_TRY(load_jobs(state));
   ALOFT_LET(offers, read<std::vector<offer>>(db_, "offers/" + id.text));
-  if (offers)
+  if (offers) {
+    unseal_paths(*offers, state.record, secrets_);
     state.offers = std::make_shared<const std::vector<offer>>(std::move(*offers));
+  }
   ALOFT_LET(sealed, db_.get("login/" + id.text));
   // With the key lost, so is the login, until a launch brings it again.
   if (const auto plain = secrets_.unseal(sealed.value_or(""))) {
@@ -146,8 +157,10 @@ result<std::vector<cluster_id>> records::live_clusters() const {
 result<std::vector<std::pair<cluster_id, result<cluster_record>>>> records::live_records() const {
   std::vector<std::pair<cluster_id, result<cluster_record>>> found;
   ALOFT_TRY(db_.scan("cluster/", order::ascending, [&](std::string_view id, std::string_view value) {
-    found.emplace_back(cluster_id{std::string{id}},
-                       decode<cluster_record>(fmt::format("cluster/{}", id), value));
+    auto record = decode<cluster_record>(fmt::format("cluster/{}", id), value);
+    if (record)
+      unseal_paths(*record, secrets_);
+    found.emplace_back(cluster_id{std::string{id}}, std::move(record));
     return true;
   }));
   return found;
@@ -171,7 +184,7 @@ result<std::optional<cluster_record>> records::past_cluster_named(const std::str
 
 result<std::optional<cluster_record>> records::find_cluster(const cluster_id& id) const {
   // In this order, since it may move from the one to the other meanwhile.
-  ALOFT_LET(live, read<cluster_record>(db_, "cluster/" + id.text));
+  ALOFT_LET(live, live_record(id));
   return live ? std::move(live) : past_cluster(id);
 }
 

@@ -72,6 +72,8 @@ request_record& open_request(cluster& state, const command& order, timestamp now
 void queue_job(cluster& state, request_record& request, const job_request& wanted, const user& by,
                timestamp now) {
   auto& record = state.record;
+  for (const auto& part : wanted.work.secrets_in_paths)
+    add_secret(record.secrets_in_paths, part);
   const bool listed = wanted.work.setup || wanted.work.run;
   if (!listed && wanted.work.files.empty() && wanted.work.buckets.empty() && record.buckets.empty())
     return;
@@ -429,9 +431,11 @@ result<void> admit(cluster& state, const command& order, timestamp now) {
   ALOFT_TRY(check_leaves_manager_alone(state.record, order));
   if (order.kind() != request_kind::exec)
     recall_backlog(state);
-  return std::visit(
+  auto admitted = std::visit(
       overloaded{
-          [&](const launch_command& launch) { return admit_launch(state, order, launch, now); },
+          [&](const launch_command& launch) {
+            return concealed(admit_launch(state, order, launch, now), launch.job.work.secrets_in_paths);
+          },
           [&](const exec_command& exec) { return admit_exec(state, order, exec, now); },
           [&](const cancel_command& cancel) { return admit_cancel(state, order, cancel, now); },
           [&](const down_command& down) { return admit_down(state, order, down, now); },
@@ -440,6 +444,7 @@ result<void> admit(cluster& state, const command& order, timestamp now) {
           [&](const autostop_command& change) { return admit_autostop(state, order, change.wanted, now); },
       },
       order.action);
+  return concealed(std::move(admitted), state.record.secrets_in_paths);
 }
 
 result<void> check_fit(const std::string& cluster_name, const offer& node, int num_nodes,
@@ -451,10 +456,11 @@ result<void> check_fit(const std::string& cluster_name, const offer& node, int n
   for (const auto& use : job.work.buckets)
     if (const auto& points = node.bucket_mount_points;
         points && !use.is_copy && std::ranges::count(*points, use.target) == 0)
-      return fail(ec::conflict,
-                  fmt::format("cluster {} was made with no place for a bucket at {}", quote(cluster_name),
-                              quote(use.target)),
-                  "use mode: COPY, or choose another name, or take this one down first");
+      return concealed<void>(fail(ec::conflict,
+                                  fmt::format("cluster {} was made with no place for a bucket at {}",
+                                              quote(cluster_name), quote(use.target)),
+                                  "use mode: COPY, or choose another name, or take this one down first"),
+                             job.work.secrets_in_paths);
   auto wanted = hosts_for(job, node) > num_nodes ? counted(static_cast<size_t>(job.num_nodes), "node") : "";
   if (wanted.empty()) {
     if (std::ranges::any_of(job.alternatives, [&](const resources& one) { return !misfit(one, node); }))

@@ -3,6 +3,7 @@
 #include <set>
 #include <variant>
 
+#include "core/base/concealment.hpp"
 #include "core/cluster/instance.hpp"
 #include "core/cluster/step.hpp"
 
@@ -81,6 +82,9 @@ using event =
     std::variant<events::created, events::observed, events::provider_silent, events::terminated,
                  events::released, events::switched, events::armed, events::sessions, events::attached,
                  events::step_started, events::step_returned, events::step_cancelled>;
+
+/// In all that a provider or a node says in words.
+void conceal(event& news, const secret_parts& parts);
 
 /// What a cluster asks of the world, once the state that calls for it is stored. All are safe to repeat.
 namespace effects {

@@ -8,6 +8,7 @@
 
 #include "core/api/accounting.hpp"
 #include "core/api/views.hpp"
+#include "core/base/concealment.hpp"
 #include "core/base/default_workspace.hpp"
 #include "core/cluster/instance.hpp"
 #include "core/cluster/step.hpp"
@@ -209,6 +210,8 @@ struct cluster_record {
   job_id unlisted_jobs = 0;
   /// The `manager` of the command that founded it.
   std::string manager;
+  /// Those of all its jobs. With any, they and its paths are stored encrypted.
+  secret_parts secrets_in_paths;
 
   std::vector<port_range> wanted_ports() const { return merged(offer.ports, added_ports); }
   bool operator==(const cluster_record&) const = default;
@@ -217,7 +220,7 @@ ALOFT_FIELDS(cluster_record, id, name, owner, launched_at, phase, since, error, 
              buckets, writable_paths, offer, chosen, attempt, failed_attempts, retry_until_up, retry_at,
              nodes, retiring, forget_at, listed_jobs, unlisted_jobs, volumes, added_ports, open_ports,
              footholds, leading_attempt, race, rivals, autostop, idle_since, stop_cause, was_stopped, meter,
-             journal_lines, manager, goes_when_spent)
+             journal_lines, manager, goes_when_spent, secrets_in_paths)
 
 /// What a cluster that is gone still counts against budgets.
 struct past_spending {
@@ -307,8 +310,10 @@ struct job_work {
   /// From the start of `setup`.
   std::optional<std::chrono::seconds> max_runtime;
   std::vector<bucket_use> buckets;
+  secret_parts secrets_in_paths;
 };
-ALOFT_FIELDS(job_work, setup, run, variables, files, files_for_all_nodes, max_runtime, buckets)
+ALOFT_FIELDS(job_work, setup, run, variables, files, files_for_all_nodes, max_runtime, buckets,
+             secrets_in_paths)
 
 struct request_record {
   api::request view;

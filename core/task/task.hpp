@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/base/concealment.hpp"
 #include "core/task/resources.hpp"
 #include "core/task/service.hpp"
 #include "core/task/storage.hpp"
@@ -82,6 +83,8 @@ struct task {
   std::optional<std::chrono::seconds> max_runtime;
   /// How often it saves its work. Only a deadline uses it.
   std::optional<std::chrono::seconds> checkpoint_interval;
+  /// Those that were substituted into its mounts and volumes.
+  secret_parts secrets_in_paths;
 };
 
 } // namespace aloft

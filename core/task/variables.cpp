@@ -68,14 +68,15 @@ struct substitution {
   const task& source;
   const std::set<std::string>& unset;
   size_t budget = substitution_budget;
-  bool used_secret = false;
+  std::set<std::string> used_secrets;
 
   result<void> apply(node& value) {
     if (value.is(kind::string) && value.text.contains('$')) {
       auto expanded = expand(value.text, false, budget, [&](const std::string& name) {
         value.incomplete = value.incomplete || unset.contains(name);
         const auto* secret = value_in(source.secrets, name);
-        used_secret = used_secret || secret;
+        if (secret)
+          used_secrets.insert(name);
         return secret ? secret : value_in(source.envs, name);
       });
       if (!expanded)
@@ -261,16 +262,20 @@ result<void> resolve_variables(node& document, const task_input& input, purpose 
   substitution filler{out, unset};
   bool workdir_is_secret = false;
   for (auto& [key, value] : document.members) {
-    filler.used_secret = false;
     if (key.text == "file_mounts" || key.text == "workdir" || key.text == "volumes" || key.text == "service")
       ALOFT_TRY(filler.apply(value));
-    if (filler.used_secret && (key.text == "file_mounts" || key.text == "volumes"))
-      report.notice(
-          key.at,
-          fmt::format("a secret is substituted into {}, whose paths and names are not kept secret", key.text),
-          "they show in records, errors and the provider's own listings; use the secret in setup or run "
-          "instead");
-    workdir_is_secret = workdir_is_secret || (key.text == "workdir" && filler.used_secret);
+    const auto used = std::exchange(filler.used_secrets, {});
+    if (used.empty())
+      continue;
+    workdir_is_secret = workdir_is_secret || key.text == "workdir";
+    if (key.text != "file_mounts" && key.text != "volumes")
+      continue;
+    for (const auto& name : used)
+      add_secret(out.secrets_in_paths, out.secrets.at(name));
+    report.notice(
+        key.at,
+        fmt::format("a secret is substituted into {}, so nodes and the provider will show it", key.text),
+        "aloft itself hides it; to keep it from the others too, use it in setup or run instead");
   }
   if (const auto& url = document["workdir"]["url"]) {
     // A URL such as https://$TOKEN@host/repository must not be stored in the clear.

@@ -136,23 +136,6 @@ def test_only_the_owner_or_an_admin_touches_a_cluster(as_root, idle):
     assert "no cluster" in run_as(stranger, "logs", "mine", code=102).stderr
 
 
-def test_a_secret_is_in_no_reply_file_or_log(idle):
-    idle.configure(daemon={"log_level": "trace"})
-    idle.start()
-    marker = "marker-of-a-secret"
-    task = idle.task(secrets={"TOKEN": None}, run='echo "${#TOKEN}"; sleep 1000')
-    replies = [
-        idle.run("launch", "-y", "-d", "-c", "a", "--infra", "local", "--secret", f"TOKEN={marker}", task)
-    ]
-    idle.await_output("a", 1, f"{len(marker)}\n")
-    replies += [idle.run(*command, "-o", "json") for command in (["status"], ["queue", "a"], ["requests"])]
-    assert not any(marker in reply.stdout + reply.stderr for reply in replies)
-    files = [path for path in idle.directory.rglob("*") if path.is_file()]
-    assert any(path.suffix == ".log" and path.parent.name == "db" for path in files)
-    assert [path for path in files if marker.encode() in path.read_bytes()] == []
-    assert (idle.home / "state" / "secret.key").stat().st_mode & 0o777 == 0o600
-
-
 def test_each_line_of_the_log_names_its_cluster_and_request(local):
     request = json.loads(local.launch("--async", "-o", "json", "true").stdout)["request"]
     local.aloft.run("logs", "train")

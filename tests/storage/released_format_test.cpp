@@ -138,7 +138,7 @@ TEST_CASE("the managed jobs, pools, buckets and events of format 2 are read whol
   CHECK(managed.find_job(1).value().value().tasks.at(0).state == managed_state::succeeded);
   const auto& worker = board.pools.at(0).workers.at(0);
   CHECK(records.load_cluster(worker.cluster_id).value().value().record.manager == "pool gpus");
-  CHECK(!storage::bucket_records{disk}.list().value().at(0).is_persistent);
+  CHECK(!storage::bucket_records{disk, records.secrets()}.list().value().at(0).is_persistent);
   CHECK(storage::event_log{disk}.at(1).value().value().state == "pending");
 }
 

@@ -53,6 +53,33 @@ TEST_CASE("a cluster comes back whole from a reopened database") {
   CHECK(loaded.jobs.at(1).work->variables.at("TOKEN") == "secret");
 }
 
+TEST_CASE("paths that hold a secret are stored encrypted, and a lost key loses only them") {
+  const testing::temporary_directory home;
+  auto original = launched("c1");
+  auto& record = original.record;
+  record.secrets_in_paths = {"marker"};
+  record.writable_paths = {{"/marker"}};
+  record.volumes = {{.target = "/v/marker", .sub_path = "marker", .name = "data"}};
+  record.buckets = {{"/b/marker", {"s3", "marker", "marker"}, "marker"}};
+  record.offer.bucket_mount_points = std::vector<std::string>{"/b/marker"};
+  original.offers = std::make_shared<const std::vector<offer>>(std::vector{record.offer});
+  {
+    auto state = state_directory::open(home / "state").value();
+    store_new(state, original);
+    for (const auto* key : {"cluster/c1", "offers/c1"})
+      CHECK(!state.db().get(key).value().value().contains("marker"));
+    const auto loaded = state.records().load_cluster({"c1"}).value().value();
+    CHECK(loaded.record == record);
+    CHECK(*loaded.offers == *original.offers);
+    CHECK(state.records().live_records().value().at(0).second == record);
+  }
+  REQUIRE(os::remove_tree(home / "state/secret.key"));
+  const auto state = state_directory::open(home / "state").value();
+  const auto loaded = state.records().load_cluster({"c1"}).value().value();
+  CHECK(loaded.record.nodes == record.nodes);
+  CHECK(loaded.record.volumes.at(0).name == "data");
+}
+
 TEST_CASE("only what changed is written") {
   const testing::temporary_directory home;
   auto state = state_directory::open(home / "state").value();

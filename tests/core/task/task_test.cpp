@@ -236,7 +236,18 @@ TEST_CASE("a secret that becomes part of a name draws a notice") {
     return lines_of(task_of(section + ": {A: x}\nfile_mounts: {/data/$A: s3://b}").findings);
   };
   CHECK(notices("envs").empty());
-  CHECK_THAT(notices("secrets").at(0), Catch::Contains("are not kept secret"));
+  CHECK_THAT(notices("secrets").at(0), Catch::Contains("the provider will show it"));
+}
+
+TEST_CASE("the secrets in a task's paths are known, and can be kept out of a text") {
+  const auto parts = task_of(R"(
+secrets: {URL: "s3://bucket/bucket-path", SHORT: ab, UNUSED: cannot}
+file_mounts: {/data/$SHORT: $URL})")
+                         .secrets_in_paths;
+  std::string text = "cannot grab bucket-path of s3://bucket, at s3://bucket/bucket-path";
+  conceal(text, parts);
+  CHECK(text == "cannot grab *** of s3://***, at ***");
+  CHECK(holds_any("/data/ab", parts));
 }
 
 TEST_CASE("what a task may hold is bounded") {
