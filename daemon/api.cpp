@@ -165,7 +165,12 @@ awaitable<result<void>> admit_and_serve(const route& one, api_call& call) {
   }
   if (request.peer_uid || call.token) {
     call.http.welcome();
-    call.by = co_await daemon.users.of(call.token ? call.token->uid : *request.peer_uid);
+    const auto uid = call.token ? call.token->uid : *request.peer_uid;
+    // Ahead of the audit trail, so that a flood writes nothing.
+    if (one.serve != get_health)
+      ALOFT_CO_TRY(daemon.request_rates.admit(
+          uid, daemon.rules.current()->settings.daemon.requests_per_second, cloud::now()));
+    call.by = co_await daemon.users.of(uid);
   }
   auto outcome = co_await serve(one, call);
   call.conclude(outcome);

@@ -7,6 +7,7 @@
 #include "daemon/bulletin.hpp"
 #include "daemon/catalog_service.hpp"
 #include "daemon/identity.hpp"
+#include "daemon/request_limiter.hpp"
 #include "daemon/tcp_listener.hpp"
 #include "daemon/tokens.hpp"
 #include "storage/state_directory.hpp"
@@ -57,6 +58,7 @@ struct services {
   identities users{loop, rules};
   token_desk tokens{state.records().secrets()};
   tcp_listener listener;
+  request_limiter request_rates;
   /// By route and outcome.
   std::map<std::pair<std::string, std::string_view>, std::uint64_t> calls_served;
   std::uint64_t audit_serial = 0;

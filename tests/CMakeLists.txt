@@ -42,6 +42,7 @@ aloft_test(cloud provision/cloud aloft_cloud)
 aloft_test(aws provision/aws aloft_provider_aws)
 aloft_test(lambda provision/lambda aloft_provider_lambda)
 aloft_test(ctl ctl aloft_ctl)
+aloft_test(daemon daemon aloft_daemon)
 
 file(GLOB simulator_sources CONFIGURE_DEPENDS simulation/*.cpp)
 list(FILTER simulator_sources EXCLUDE REGEX "_test\\.cpp$")

@@ -98,6 +98,7 @@ void read_daemon_keys(const rulebook& rules, const node& root, config& out) {
   read("upload_quota_mib", out.daemon.upload_quota_mib);
   read("log_quota_mib", out.daemon.log_quota_mib);
   read("max_clusters", out.daemon.max_clusters);
+  read("requests_per_second", out.daemon.requests_per_second);
 
   if (root["allowed_clouds"]) {
     out.allowed_clouds = root["allowed_clouds"].strings();

@@ -27,6 +27,8 @@ struct daemon_settings {
   /// For each script on each node.
   std::uint64_t log_quota_mib = 16'384;
   size_t max_clusters = 20'000;
+  /// For each user.
+  int requests_per_second = 20'000;
 };
 
 ALOFT_ENUM(autoscaler_kind, generic, gke, karpenter, coreweave, nebius)

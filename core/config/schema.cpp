@@ -80,6 +80,7 @@ constexpr field daemon_keys[] = {{"admins", texts},
                                  {"log_level", one_of("trace debug info warning warn error")},
                                  {"cancel_grace_seconds", within(integer, 0, 86'400)},
                                  {"disk_reserve_mib", count},
+                                 {"requests_per_second", within(integer, 1, 1'000'000)},
                                  {"upload_quota_mib log_quota_mib max_clusters", positive}};
 
 constexpr field webhook_keys[] = {{"url secret", text}};
