@@ -114,6 +114,7 @@ awaitable<void> expire_old_data(services& daemon) {
     co_await daemon.rules_changed.wait(pause);
     if (!daemon.held)
       co_await daemon.loop.offload([&] { expire_once(daemon); });
+    daemon.log_usage.recount();
   }
 }
 

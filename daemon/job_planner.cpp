@@ -187,6 +187,7 @@ awaitable<result<planned>> plan_run(services& daemon, api::job_submission source
 
 awaitable<result<planned_jobs>> plan_jobs(services& daemon, api::job_submission sent, caller by,
                                           uploads_are uploads, search_depth depth) {
+  ALOFT_CO_TRY(co_await daemon.log_usage.check(by.who));
   ALOFT_CO_LET(num_jobs, managed::count_jobs(sent));
   managed::run_plan first{
       .role = sent.pool ? managed::role::on_worker : managed::role::own_cluster,
@@ -259,6 +260,7 @@ awaitable<result<planned_pool>> plan_pool(services& daemon, std::string name, ap
     order.bounds = bounds;
     co_return made;
   }
+  ALOFT_CO_TRY(co_await daemon.log_usage.check(by.who));
   const api::job_submission source{.task = std::move(*sent.task), .uploads = {std::move(sent.uploads)}};
   const managed::run_plan worker{.role = managed::role::worker};
   ALOFT_CO_LET(file, co_await load_now(daemon, source.task, worker));

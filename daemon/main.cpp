@@ -96,6 +96,7 @@ awaitable<void> reload_on_hangup(services& daemon, asio::signal_set& hangups) {
                                [&](exchange& http) { return handle(daemon, http); }));
   daemon.loop.spawn(systemd::keep_watchdog_quiet(daemon));
   daemon.loop.spawn(expire_old_data(daemon));
+  daemon.loop.spawn(daemon.log_usage.keep_count());
   daemon.loop.spawn(return_spare_memory(daemon.loop));
   daemon.loop.spawn(run_event_callbacks(daemon));
 

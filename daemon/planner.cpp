@@ -186,6 +186,7 @@ awaitable<result<planned>> work_out(services& daemon, api::submission sent, call
       ALOFT_CO_TRY(co_await check_may_come_back(daemon, sent.cluster, by));
     co_return planned{std::move(order)};
   }
+  ALOFT_CO_TRY(co_await daemon.log_usage.check(by.who));
   const task_loader load = [input = sent.task, kind = sent.kind](const source_file& own_config) {
     return load_task(registered_rules(), input,
                      kind == request_kind::launch ? purpose::launch : purpose::exec, own_config);

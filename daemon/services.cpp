@@ -81,7 +81,11 @@ services::services(os::home where, std::string socket, const config_ptr& configu
              .uploads = uploads,
              .logs = logs,
              .agent = agent_path(),
-             .on_output = [this](const step_id& step) { changes.announce(step.cluster); }}},
+             .on_output =
+                 [this](const step_id& step) {
+                   changes.announce(step.cluster);
+                   log_usage.note_output();
+                 }}},
       nodes{loop, links, providers, state.records()},
       world{.providers = providers,
             .volumes = providers,

@@ -7,6 +7,7 @@
 #include "daemon/bulletin.hpp"
 #include "daemon/catalog_service.hpp"
 #include "daemon/identity.hpp"
+#include "daemon/log_census.hpp"
 #include "daemon/request_limiter.hpp"
 #include "daemon/tcp_listener.hpp"
 #include "daemon/tokens.hpp"
@@ -65,6 +66,7 @@ struct services {
   io::semaphore backups{1};
   storage::upload_store uploads;
   storage::log_store logs;
+  log_census log_usage{*this};
   catalog_service catalogs;
   provider_pool providers;
   link::node_links links;

@@ -97,6 +97,7 @@ void read_daemon_keys(const rulebook& rules, const node& root, config& out) {
   read("disk_reserve_mib", out.daemon.disk_reserve_mib);
   read("upload_quota_mib", out.daemon.upload_quota_mib);
   read("log_quota_mib", out.daemon.log_quota_mib);
+  read("user_log_quota_mib", out.daemon.user_log_quota_mib);
   read("max_clusters", out.daemon.max_clusters);
   read("requests_per_second", out.daemon.requests_per_second);
 

@@ -26,6 +26,8 @@ struct daemon_settings {
   std::uint64_t upload_quota_mib = 102'400;
   /// For each script on each node.
   std::uint64_t log_quota_mib = 16'384;
+  /// For all logs of each user.
+  std::uint64_t user_log_quota_mib = 1'048'576;
   size_t max_clusters = 20'000;
   /// For each user.
   int requests_per_second = 20'000;

@@ -74,14 +74,15 @@ constexpr field retention_keys[] = {{"events_days logs_days audit_days", within(
 
 constexpr field tls_keys[] = {{"certificate key", text}};
 constexpr field catalog_keys[] = {{"update", boolean}, {"url", text}};
-constexpr field daemon_keys[] = {{"admins", texts},
-                                 {"listen url", text},
-                                 {"tls", record(tls_keys, "certificate key")},
-                                 {"log_level", one_of("trace debug info warning warn error")},
-                                 {"cancel_grace_seconds", within(integer, 0, 86'400)},
-                                 {"disk_reserve_mib", count},
-                                 {"requests_per_second", within(integer, 1, 1'000'000)},
-                                 {"upload_quota_mib log_quota_mib max_clusters", positive}};
+constexpr field daemon_keys[] = {
+    {"admins", texts},
+    {"listen url", text},
+    {"tls", record(tls_keys, "certificate key")},
+    {"log_level", one_of("trace debug info warning warn error")},
+    {"cancel_grace_seconds", within(integer, 0, 86'400)},
+    {"disk_reserve_mib", count},
+    {"requests_per_second", within(integer, 1, 1'000'000)},
+    {"upload_quota_mib log_quota_mib user_log_quota_mib max_clusters", positive}};
 
 constexpr field webhook_keys[] = {{"url secret", text}};
 constexpr field event_keys[] = {{"webhook", record(webhook_keys)}, {"keep", positive}};

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -142,9 +143,11 @@ result<std::uint64_t> log_store::append(const step_id& step, std::uint64_t offse
   const auto quota_room = quota_bytes_ - std::min(quota_bytes_, before.size_bytes);
   const auto disk_room = free_bytes - std::min(free_bytes, reserve_bytes_);
   const auto fitting = bytes.substr(0, std::min({quota_room, disk_room, std::uint64_t{bytes.size()}}));
+  const auto size_bytes = before.size_bytes + fitting.size();
+  // First, lest `measure_all` find these bytes in the file and take them for old.
+  note_growth(path, {step, before.size_bytes, size_bytes});
   if (!os::write_all(file->get(), fitting))
     return os::fail_with_errno("write", path);
-  const auto size_bytes = before.size_bytes + fitting.size();
   if (fitting.size() < bytes.size())
     return quota_room <= disk_room ? close_log(file->get(), path, size_bytes, over_quota())
                                    : fail(disk_full());
@@ -199,6 +202,56 @@ result<void> log_store::expire(const std::function<bool(const cluster_id&, job_i
 result<void> log_store::remove_all_of(const cluster_id& cluster) {
   ALOFT_LET(any, path_of({cluster}));
   return os::remove_tree(os::parent_of(any));
+}
+
+void log_store::note_growth(const std::string& path, const growth& latest) {
+  const std::scoped_lock lock{growth_mutex_};
+  auto& known = unmeasured_.try_emplace(path, latest).first->second;
+  known.to_bytes = std::max(known.to_bytes, latest.to_bytes);
+}
+
+log_store::growth_by_path log_store::take_growth() {
+  const std::scoped_lock lock{growth_mutex_};
+  return std::exchange(unmeasured_, {});
+}
+
+std::uint64_t log_store::size_before_growth(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0)
+    return 0;
+  const std::scoped_lock lock{growth_mutex_};
+  const auto grown = unmeasured_.find(path);
+  return grown == unmeasured_.end() ? static_cast<std::uint64_t>(status.st_size) : grown->second.from_bytes;
+}
+
+result<void> log_store::measure_all(const size_visitor& visit) {
+  take_growth();
+  if (!os::exists(directory_))
+    return {};
+  ALOFT_LET(clusters, os::list_directory(directory_));
+  for (const auto& cluster : clusters) {
+    const auto folder = fmt::format("{}/{}", directory_, cluster);
+    const auto names = os::list_directory(folder);
+    // It may have expired meanwhile.
+    if (!names && !os::is_directory(folder))
+      continue;
+    ALOFT_TRY(names);
+    std::map<job_id, std::uint64_t> by_job;
+    for (const auto& name : *names)
+      if (const auto job = parse_number<job_id>(split(name, '.').front()))
+        by_job[*job] += size_before_growth(fmt::format("{}/{}", folder, name));
+    for (const auto& [job, size_bytes] : by_job)
+      visit({cluster}, job, size_bytes);
+  }
+  return {};
+}
+
+void log_store::measure_growth(const size_visitor& visit) {
+  std::map<std::pair<cluster_id, job_id>, std::uint64_t> by_job;
+  for (const auto& [path, grown] : take_growth())
+    by_job[{grown.step.cluster, grown.step.job}] += grown.to_bytes - grown.from_bytes;
+  for (const auto& [job, added_bytes] : by_job)
+    visit(job.first, job.second, added_bytes);
 }
 
 result<void> log_store::sync(const step_id& step) {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -55,12 +57,32 @@ public:
   result<void> expire(const std::function<bool(const cluster_id&, job_id)>& has_expired);
   result<void> remove_all_of(const cluster_id& cluster);
 
+  /// Is told of bytes in the logs of one job.
+  using size_visitor = std::function<void(const cluster_id&, job_id, std::uint64_t)>;
+  /// Looks at every log. Output that comes meanwhile is left to `measure_growth`, so none counts twice.
+  result<void> measure_all(const size_visitor& visit);
+  /// The output since either of these two last began, with no look at the disk. Call one of them at a time.
+  void measure_growth(const size_visitor& visit);
+
 private:
+  struct growth {
+    step_id step;
+    std::uint64_t from_bytes = 0;
+    std::uint64_t to_bytes = 0;
+  };
+  using growth_by_path = std::map<std::string, growth>;
+
   result<std::string> path_of(const step_id& step) const;
+  void note_growth(const std::string& path, const growth& latest);
+  growth_by_path take_growth();
+  /// 0 if the log is gone.
+  std::uint64_t size_before_growth(const std::string& path);
 
   std::string directory_;
   std::uint64_t quota_bytes_;
   std::uint64_t reserve_bytes_;
+  std::mutex growth_mutex_;
+  growth_by_path unmeasured_;
 };
 
 } // namespace aloft::storage

@@ -33,3 +33,48 @@ def test_a_flood_of_calls_is_told_to_retry_and_others_are_served(idle, make_team
 
     team.reconfigure(daemon=team.config["daemon"] | {"requests_per_second": 20_000})
     assert {team.call("ann", "GET", "/v1/clusters")[0] for _ in range(50)} == {200}
+
+
+TWO_MIB = "yes $(printf %01023d 0) | head -n 2048"
+
+
+def is_over_quota(aloft):
+    return "daemon.user_log_quota_mib" in aloft.run("exec", "a", "true", code=None).stderr
+
+
+def test_past_the_quota_of_logs_new_work_is_refused_and_accepted_work_goes_on(idle, make_team):
+    team = make_team(daemon={"user_log_quota_mib": 1})
+    bob = team.add("bob", "admin")
+    gate = idle.directory / "gate"
+    wait = f"until [ -e {gate} ]; do sleep 0.05; done"
+    leader = idle.submit("--infra", "local", wait)
+    follower = idle.submit("--infra", "local", "--after", leader, "echo followed")
+    idle.run("launch", "-y", "-d", "-c", "a", "--infra", "local", f"{TWO_MIB}; {wait}; echo kept")
+    wait_until(lambda: is_over_quota(idle), "a refusal")
+    for command in ["launch"], ["jobs", "launch"]:
+        assert "retention.logs_days" in idle.run(*command, "-y", "--infra", "local", "true", code=1).stderr
+    # Another user gets past the quota, and as far as the rule that keeps others off `local`.
+    assert "the daemon's own rights" in bob.run("exec", "a", "true", code=1).stderr
+
+    idle.kill()
+    idle.start()
+    wait_until(lambda: is_over_quota(idle), "a refusal after the restart")
+    gate.touch()
+    assert idle.run("logs", "a", 1).stdout.endswith("0\nkept\n")
+    assert idle.run("jobs", "logs", follower).stdout == "followed\n"
+    idle.run("down", "-y", "a")
+
+
+def test_both_remedies_for_a_full_quota_of_logs_work_without_a_restart(idle):
+    idle.configure(daemon={"user_log_quota_mib": 1})
+    idle.start()
+    idle.run("launch", "-y", "-c", "a", "--infra", "local", TWO_MIB)
+    wait_until(lambda: is_over_quota(idle), "a refusal")
+
+    idle.configure(daemon={"user_log_quota_mib": 3})
+    idle.run("exec", "a", TWO_MIB)
+    wait_until(lambda: is_over_quota(idle), "a refusal at the higher quota")
+
+    idle.configure(daemon={"user_log_quota_mib": 3}, retention={"logs_days": 0})
+    wait_until(lambda: not is_over_quota(idle), "the logs to expire")
+    idle.run("exec", "a", "true")

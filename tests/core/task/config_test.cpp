@@ -25,7 +25,7 @@ TEST_CASE("many small layers cannot add up to a huge one") {
 TEST_CASE("the daemon's settings are read") {
   const auto settings = config_of(R"(
 daemon: {admins: [ann], log_level: DEBUG, cancel_grace_seconds: 2, disk_reserve_mib: 0, upload_quota_mib: 3,
-         log_quota_mib: 4, max_clusters: 5, requests_per_second: 6}
+         log_quota_mib: 4, max_clusters: 5, requests_per_second: 6, user_log_quota_mib: 7}
 allowed_clouds: [Kubernetes, local]
 catalog: {update: no}
 kubernetes: {allowed_contexts: [a, b]}
@@ -38,6 +38,7 @@ aws: {endpoint: "http://127.0.0.1:1"})");
   CHECK(settings.daemon.log_quota_mib == 4);
   CHECK(settings.daemon.max_clusters == 5);
   CHECK(settings.daemon.requests_per_second == 6);
+  CHECK(settings.daemon.user_log_quota_mib == 7);
   CHECK(settings.allowed_clouds == strings{"kubernetes", "local"});
   CHECK(settings.allowed_contexts == strings{"a", "b"});
   CHECK_FALSE(settings.catalog.update);

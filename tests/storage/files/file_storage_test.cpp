@@ -116,6 +116,52 @@ TEST_CASE("a full log says why, and stays full") {
   must(roomy.sync(first));
 }
 
+TEST_CASE("logs are measured by job, and each byte once") {
+  using sizes = std::map<std::pair<std::string, job_id>, std::uint64_t>;
+  const temporary_directory top;
+  log_store logs{top / "logs", plenty, 0};
+  sizes seen;
+  const auto add = [&](const cluster_id& cluster, job_id job, std::uint64_t size_bytes) {
+    seen[{cluster.text, job}] += size_bytes;
+  };
+  must(logs.measure_all(add));
+  CHECK(seen.empty());
+
+  const step_id other{{"c2"}, -1, stage::run, 0};
+  must(logs.append(first, 0, "abc"));
+  must(logs.append(first, 1, "bcde"));
+  must(logs.append({{"c1"}, 1, stage::run, 1}, 0, "fg"));
+  must(logs.append(other, 0, "h"));
+  sizes expected{{{"c1", 1}, 7}, {{"c2", -1}, 1}};
+
+  SECTION("as they grow") {
+    logs.measure_growth(add);
+    must(logs.append(other, 1, "ij"));
+    expected[{"c2", -1}] += 2;
+  }
+  SECTION("after a restart") {
+    must(log_store{top / "logs", plenty, 0}.measure_all(add));
+    logs.measure_growth([](const cluster_id&, job_id, std::uint64_t) {});
+  }
+  SECTION("while they grow") {
+    // Whichever comes first, one log grows after it is measured and the other before.
+    must(logs.measure_all([&](const cluster_id& cluster, job_id job, std::uint64_t size_bytes) {
+      add(cluster, job, size_bytes);
+      must(logs.append(first, 5, "x"));
+      must(logs.append(other, 1, "y"));
+    }));
+    ++expected[{"c1", 1}];
+    ++expected[{"c2", -1}];
+  }
+  SECTION("once some are deleted") {
+    must(logs.remove_all_of({"c1"}));
+    must(logs.measure_all(add));
+    expected.erase({"c1", 1});
+  }
+  logs.measure_growth(add);
+  CHECK(seen == expected);
+}
+
 TEST_CASE("the tail of a log") {
   const auto [text, wanted, offset, lines] = GENERATE(table<std::string, size_t, std::uint64_t, size_t>(
       {{"", 3, 0, 0},
