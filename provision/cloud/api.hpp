@@ -48,7 +48,8 @@ public:
 struct call {
   /// For messages: `list the instances`, or the vendor's name for the call.
   std::string purpose;
-  /// With the vendor's own URL. Clear `repeatable` if a second sending could do the thing twice.
+  /// With the vendor's own URL. Clear `repeatable` if a second sending could do the thing twice, or if a
+  /// refusal would be taken to mean that nothing was made.
   io::http::request request;
   /// The pacer's limits that it counts against. Throttling pauses the first, so put the narrowest there.
   std::vector<std::string> limits;
@@ -67,8 +68,9 @@ public:
   /// A call that was throttled or never sent is tried again, and so is any that is `repeatable`.
   ///
   /// Else it fails as `authorize` did; with `unavailable` if nothing was changed; or with `outcome_unknown`.
-  /// After a sending that may have acted, only an answer that is a success settles the doubt: a refusal then
-  /// still comes back as an answer, so a `repeatable` create must carry an idempotency key.
+  /// After a sending that may have acted, a refusal of the next still comes back as an answer, and hides the
+  /// doubt. So a create is not `repeatable` even with an idempotency key: the key keeps an accepted repeat
+  /// from acting twice, but a repeat can be refused before the key is looked at, as for an expired token.
   awaitable<result<io::http::response>> send(call wanted);
 
 private:
