@@ -15,7 +15,8 @@ namespace {
 constexpr size_t longest_message = 400;
 
 constexpr std::string_view throttling =
-    "RequestLimitExceeded Throttling ThrottlingException "
+    "RequestLimitExceeded Throttling ThrottlingException ThrottledException EC2ThrottledException "
+    "BandwidthLimitExceeded LimitExceededException SlowDown "
     "RequestThrottled RequestThrottledException TooManyRequestsException";
 constexpr std::string_view bad_keys =
     "AuthFailure InvalidClientTokenId UnrecognizedClientException "
@@ -55,6 +56,9 @@ constexpr error_class classes[] = {
     {"AuthFailure.ServiceLinkedRoleCreationNotPermitted", ec::forbidden, reach::offer,
      "have an admin run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`"},
     {throttling, ec::unavailable, reach::offer, ""},
+    // These pass, although they can come as HTTP 400.
+    {"RequestTimeout RequestTimeoutException PriorRequestNotComplete IDPCommunicationError", ec::unavailable,
+     reach::offer, ""},
     // An earlier call with this token has made something.
     {"IdempotentParameterMismatch", ec::outcome_unknown, reach::offer, ""},
     {"IncorrectInstanceState IncorrectState DependencyViolation InvalidPlacementGroup.InUse", ec::conflict,

@@ -64,7 +64,7 @@ duration timeout_of(const service_call& call) {
   return yaml::has_word("RunInstances DescribeInstances DescribeImages", call.action) ? 40s : 15s;
 }
 
-/// Lives for one call, and keeps what it has learnt of that call's sendings.
+/// Lives for one call, and keeps its parsed reply.
 class exchange final : public cloud::dialect {
 public:
   exchange(service_call call, access_key key) : call_{std::move(call)}, key_{std::move(key)} {}
@@ -84,10 +84,9 @@ public:
     co_return std::vector{key_.secret, key_.session_token, percent_encode(key_.session_token)};
   }
 
-  awaitable<result<void>> before_sending() {
+  awaitable<result<void>> before_sending() const {
     if (call_.is_still_wanted)
       ALOFT_CO_TRY(call_.is_still_wanted());
-    ++unanswered_;
     co_return result<void>{};
   }
 
@@ -100,16 +99,16 @@ public:
       return {foreign};
     if (refused.why.code == ec::unavailable && !is_throttling(refused.code))
       return {troubled, refused.why.message};
-    --unanswered_;
     return {is_throttling(refused.code) ? throttled : answered, refused.why.message};
   }
 
-  answer<service_reply> outcome(result<io::http::response> reply) {
+  answer<service_reply> outcome(result<io::http::response> reply, bool is_a_repeat) {
     if (reply && reply->status == 200)
       return std::move(success_);
     auto refused = reply ? classify({call_.action, reply->status, reply->body}) : refusal{reply.error()};
-    // A sending that went unanswered may be at work still, whatever a later one was told.
-    if (reply && unanswered_ > 0 && call_.action == "RunInstances")
+    // A sending that went unanswered may be at work still, whatever a later one was told, unless that the
+    // thing exists.
+    if (is_a_repeat && !refused.code.ends_with(".Duplicate"))
       refused = {{ec::outcome_unknown, refused.why.message}};
     if (refused.why.code == ec::outcome_unknown && !makes_something(call_.action))
       refused.why.code = ec::unavailable;
@@ -132,7 +131,6 @@ private:
   service_call call_;
   access_key key_;
   mutable service_reply success_;
-  mutable int unanswered_ = 0;
 };
 
 } // namespace
@@ -152,13 +150,20 @@ awaitable<answer<service_reply>> transport::send(service_call call, access_key k
                   .url = fmt::format("https://{}.{}.amazonaws.com{}/", signing_name(call.service),
                                      call.region, call.region.starts_with("cn-") ? ".cn" : ""),
                   .body = call.body,
-                  .timeout = timeout_of(call)},
+                  .timeout = timeout_of(call),
+                  .repeatable = !makes_something(call.action)},
       .limits = {call.action},
       .tries = call.service == service::quotas ? 1 : 4};
   const auto speech = std::make_shared<exchange>(std::move(call), std::move(key));
   sent.before_sending = [speech] { return speech->before_sending(); };
   cloud::api api{vendor_, pacer_, speech};
-  co_return speech->outcome(co_await api.send(std::move(sent)));
+  // A create is repeated only here, where the doubt is kept. libcurl would do so without a word.
+  for (int tried = 1;; ++tried) {
+    auto reply = co_await api.send(sent);
+    if (reply || reply.error().code != ec::outcome_unknown || sent.request.repeatable || tried == sent.tries)
+      co_return speech->outcome(std::move(reply), tried > 1);
+    co_await io::sleep_for(backoff(tried, 250ms, 8s));
+  }
 }
 
 } // namespace aloft::aws

@@ -5,6 +5,7 @@ import json
 import pytest
 from harness.clouds.aws import HEADER, FakeAws
 from harness.clouds.aws_region import image, node_name, tags_of
+from harness.clouds.aws_wire import AwsError
 from harness.clouds.fake import Fault, Verb
 from harness.waiting import wait_until
 
@@ -180,6 +181,28 @@ def test_a_repeat_makes_nothing_in_a_zone_that_has_room_again(aws, own_group):
     aws.cloud.heal()
     aws.aloft.await_job("train", 1, "succeeded")
     assert aws.cloud.machines() == made and len(aws.cloud.seen(Verb.CREATE)) == 2
+
+
+@full
+@pytest.mark.parametrize("action", ["CreateSecurityGroup", "RunInstances"])
+def test_a_create_whose_repeat_is_refused_stays_in_doubt(aws, action):
+    aws.east.boots_nothing = True
+    aws.cloud.mishaps[action] = [Fault.LOST_REPLY, AwsError("UnauthorizedOperation", "Not now.", 403)]
+    aws.launch("--async")
+
+    def regions():
+        return [call.region for call in aws.cloud.calls if call.action == action]
+
+    wait_until(lambda: len(regions()) >= 3, "a third sending")
+    assert regions()[:3] == ["us-east-1"] * 3
+    assert [one.region for one in wait_until(aws.cloud.machines, "the instance")] == ["us-east-1"]
+
+
+def test_a_passing_fault_is_tried_again_although_it_comes_as_a_400(aws):
+    aws.cloud.mishaps["DescribeVpcs"] = [AwsError("RequestTimeout", "Too slow.")]
+    aws.east.boots_nothing = True
+    aws.launch("--async")
+    assert [one.region for one in wait_until(aws.cloud.machines, "the instance")] == ["us-east-1"]
 
 
 @full

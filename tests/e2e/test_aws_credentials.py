@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from harness.clouds.aws import write_aws_file
+from harness.clouds.aws_wire import AwsError
 from harness.waiting import wait_until
 
 full = pytest.mark.full
@@ -53,6 +54,7 @@ def test_a_web_identity_in_the_environment(aws):
     aws.aloft.environment |= {"AWS_WEB_IDENTITY_TOKEN_FILE": str(token), "AWS_ROLE_ARN": role}
     assert "InvalidIdentityToken" in aws.run("check", "aws", code=1)
     token.write_text(aws.cloud.identities.web_token)
+    aws.cloud.mishaps["AssumeRoleWithWebIdentity"] = [AwsError("IDPCommunicationError", "No answer.")]
     assert "assumed-role/pod" in aws.run("check", "aws")
 
 

@@ -60,6 +60,8 @@ class FakeAws(FakeCloud):
         self.quotas: dict[tuple[str, str], float] = {}
         self.denied_actions: set[str] = set()
         self.disabled_regions: set[str] = set()
+        # By action, what its next calls meet. An error is sent in place of serving the call.
+        self.mishaps: dict[str, list[AwsError | Fault]] = {}
         # The parameters of each call that was served, with its action.
         self.served: list[tuple[str, Fields]] = []
         self._regions: dict[tuple[str, str], Region] = {}
@@ -102,11 +104,21 @@ class FakeAws(FakeCloud):
         limit = Limit(f"{action} in {scope['region']}", burst, 1 / rate)
         return Call(VERBS.get(action, Verb.OTHER), action, scope["region"], (limit,))
 
+    def _fault_for(self, call: Call) -> Fault | None:
+        waiting = self.mishaps.get(call.action)
+        if waiting and isinstance(fault := waiting[0], Fault):
+            del waiting[0]
+            return fault
+        return super()._fault_for(call)
+
     def serve(self, request: Request, call: Call) -> Reply:
         if call.action == "metadata":
             return self.identities.serve_metadata(request)
         assert (request.method, request.path) == ("POST", "/")
         service = scope_of(request)["service"]
+        waiting = self.mishaps.get(call.action)
+        if waiting and call.fault is None and isinstance(mishap := waiting.pop(0), AwsError):
+            return mishap.reply(service)
         parameters = read_parameters(service, request)
         self.served.append((call.action, copy.deepcopy(parameters)))
         try:

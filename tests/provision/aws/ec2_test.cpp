@@ -31,6 +31,9 @@ TEST_CASE("an error is classed by its code before its status") {
       {403, "UnauthorizedOperation", ec::forbidden, reach::region},
       {503, "RequestLimitExceeded", ec::unavailable, reach::offer},
       {400, "IdempotentParameterMismatch", ec::outcome_unknown, reach::offer},
+      {400, "RequestTimeout", ec::unavailable, reach::offer},
+      {400, "PriorRequestNotComplete", ec::unavailable, reach::offer},
+      {400, "IDPCommunicationError", ec::unavailable, reach::offer},
       {500, "InternalError", ec::unavailable, reach::offer},
       {404, "SomethingNew", ec::failed, reach::offer},
   }));
@@ -39,6 +42,13 @@ TEST_CASE("an error is classed by its code before its status") {
   CHECK(refused.why.code == expected);
   CHECK(refused.why.extent == extent);
   CHECK(refused.why.message == fmt::format("RunInstances failed with {}: No", code));
+}
+
+TEST_CASE("throttling says that nothing was done, and a timeout does not") {
+  CHECK(is_throttling("EC2ThrottledException"));
+  CHECK(is_throttling("ThrottledException"));
+  CHECK(!is_throttling("RequestTimeout"));
+  CHECK(!is_throttling("PriorRequestNotComplete"));
 }
 
 TEST_CASE("the errors of STS and of Service Quotas are read too, and a web page is none") {
