@@ -13,6 +13,11 @@ namespace aloft::aws {
 namespace {
 
 constexpr int federation_seconds = 12 * 3600;
+constexpr int most_asks_for_a_region = 4;
+
+bool is_passing_fault(int status) {
+  return status == 429 || status == 500 || (status >= 502 && status <= 504);
+}
 
 /// A session has only the rights that both this and its identity's policies give.
 std::string policy_for(const std::string& partition, const std::string& bucket, bucket_need need) {
@@ -81,12 +86,20 @@ private:
   awaitable<result<std::string>> region_of(std::string bucket, std::string home) {
     ALOFT_CO_LET(url, co_await vendor_->locate(fmt::format("https://s3.{}.amazonaws.com{}/{}", home,
                                                            home.starts_with("cn-") ? ".cn" : "", bucket)));
-    io::http::request request{.method = "HEAD", .url = std::move(url), .timeout = 10s};
-    const auto reply = co_await vendor_->http().send(std::move(request));
-    if (!reply)
-      co_return fail(ec::unavailable, "S3 does not answer: " + reply.error().message);
-    const auto region = reply->header("x-amz-bucket-region").value_or("");
-    co_return is_region_name(region) ? std::string{region} : home;
+    const io::http::request request{.method = "HEAD", .url = std::move(url), .timeout = 10s};
+    for (int tried = 1;; ++tried) {
+      const auto reply = co_await vendor_->http().send(request);
+      if (!reply)
+        co_return fail(ec::unavailable, "S3 does not answer: " + reply.error().message);
+      if (const auto region = reply->header("x-amz-bucket-region").value_or(""); is_region_name(region))
+        co_return std::string{region};
+      if (!is_passing_fault(reply->status))
+        co_return home;
+      if (tried == most_asks_for_a_region)
+        co_return fail(ec::unavailable, fmt::format("S3 does not say in which region {} is (HTTP {})",
+                                                    quote(bucket), reply->status));
+      co_await io::sleep_for(backoff(tried, 250ms, 4s));
+    }
   }
 
   awaitable<result<bucket_access>> access_with(access_key key, std::string bucket, std::string home) {

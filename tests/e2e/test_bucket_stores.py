@@ -20,6 +20,14 @@ def test_a_role_is_assumed_with_a_policy(s3, idle):
     assert {call["Action"] for call in s3.sts_calls if "Policy" in call} == {"AssumeRole"}
 
 
+def test_a_buckets_region_is_not_guessed_while_s3_is_busy(s3, user):
+    mounts = {"a": f"s3://{s3.bucket(a='A')}/a"}
+    s3.slowdowns = 1000
+    assert "in which region" in launch(user, mounts, "cat a", code=1).stderr
+    s3.slowdowns = 2
+    assert launch(user, mounts, "cat a").stdout == "A"
+
+
 def test_a_workspace_makes_and_deletes_buckets_with_its_own_profile(s3, idle):
     s3.connect(idle, workspaces={"team": {"aws": {"profile": "team"}}})
     idle.environment["AWS_ACCESS_KEY_ID"] = "AKIANOBODY"

@@ -149,6 +149,8 @@ class S3(Store):
         self.policies: dict[str, Any] = {}
         self.public: set[str] = set()
         self.gives_tokens = True
+        # So many unsigned questions for a bucket's region are told to slow down.
+        self.slowdowns = 0
         self.sts_calls: list[dict[str, str]] = []
 
     def connect(self, aloft: Aloft, **sections: Any) -> None:
@@ -201,6 +203,9 @@ class S3(Store):
         key, service = signer.groups() if signer else ("", "s3")
         if service == "sts":
             return self.sts(call.form)
+        if self.slowdowns > 0 and call.method == "HEAD" and not key and len(call.parts) == 1:
+            self.slowdowns -= 1
+            return 503, {}, b""
         if call.method == "PUT":
             self.may_write.wait()
         if key in self.issued and time.time() > self.issued[key]:
