@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -37,6 +38,39 @@ result<void> make_room(const std::string& directory, std::uint64_t bytes) {
     return make_room(directory, bytes);
   return fail(ec::no_space, fmt::format("cannot store the state: the disk of {} is full", quote(directory)),
               "free some space; nothing is lost");
+}
+
+/// Without CURRENT, RocksDB would make a new database here, and then delete the old one's tables as unused.
+/// A first start that was cut short has made neither a table nor a log.
+result<void> refuse_to_start_over(const std::string& directory) {
+  ALOFT_LET(names, os::list_directory(directory));
+  const auto has_records = [](const auto& name) { return name.ends_with(".sst") || name.ends_with(".log"); };
+  if (os::exists(directory + "/CURRENT") || std::ranges::none_of(names, has_records))
+    return {};
+  return fail(
+      ec::failed, fmt::format("cannot open the state in {}: its file CURRENT is missing", quote(directory)),
+      "restore a backup, or write the name of the newest MANIFEST file there as the one line of CURRENT");
+}
+
+/// After a power cut a log can have its new size, and zeros for the sectors that were never written. RocksDB
+/// takes those for damage if they begin within a record. So this tries again without them, and puts them back
+/// unless that helps.
+rocksdb::Status open_without_unwritten_sectors(const rocksdb::Options& options, const std::string& directory,
+                                               rocksdb::DB** db, const rocksdb::Status& damage) {
+  constexpr size_t sector_bytes = 512;
+  std::string newest;
+  for (const auto& name : os::list_directory(directory).value_or(std::vector<std::string>{}))
+    if (name.ends_with(".log") && std::pair{name.size(), name} > std::pair{newest.size(), newest})
+      newest = name;
+  const auto path = directory + '/' + newest;
+  const auto log = os::read_file(path, 1024 * mib).value_or("");
+  const auto written = (log.find_last_not_of('\0') + sector_bytes) / sector_bytes * sector_bytes;
+  if (written >= log.size() || ::truncate(path.c_str(), static_cast<off_t>(written)) != 0)
+    return damage;
+  auto status = rocksdb::DB::Open(options, directory, db);
+  if (!status.ok() && ::truncate(path.c_str(), static_cast<off_t>(log.size())) != 0)
+    return damage;
+  return status;
 }
 
 class rocksdb_database final : public database {
@@ -119,11 +153,14 @@ result<std::unique_ptr<database>> open_rocksdb(const std::string& directory) {
   options.create_if_missing = true;
   // Small, so that memory stays low and a restart has little of the log to replay.
   options.write_buffer_size = 8 << 20;
+  // With one column family this limits only the room that the log reserves ahead. By default that is more
+  // than the ballast frees, so the first write would fill the disk again.
+  options.max_total_wal_size = 256 << 10;
   options.max_open_files = 128;
   options.max_file_opening_threads = 1;
   options.max_manifest_file_size = 8 << 20;
   options.manifest_preallocation_size = 64 << 10;
-  // The default would silently drop every write after a damaged one; this forgives only a torn last write.
+  // The default would silently drop every write after a damaged one; this forgives only a cut-off log.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
   options.info_log_level = rocksdb::WARN_LEVEL;
   options.keep_log_file_num = 2;
@@ -132,9 +169,13 @@ result<std::unique_ptr<database>> open_rocksdb(const std::string& directory) {
   options.stats_persist_period_sec = 0;
 
   ALOFT_TRY(os::make_directories(directory));
+  ALOFT_TRY(refuse_to_start_over(directory));
   ALOFT_TRY(make_room(directory, 0));
   rocksdb::DB* db = nullptr;
-  if (const auto status = rocksdb::DB::Open(options, directory, &db); !status.ok())
+  auto status = rocksdb::DB::Open(options, directory, &db);
+  if (status.IsCorruption())
+    status = open_without_unwritten_sectors(options, directory, &db, status);
+  if (!status.ok())
     return fail_to("open the state in " + quote(directory), status);
   return std::make_unique<rocksdb_database>(db, directory);
 }

@@ -178,6 +178,51 @@ def test_a_disk_that_really_fills_up_loses_nothing(as_root, idle):
         idle.close()
 
 
+def test_the_room_that_the_ballast_frees_is_not_reserved_again(as_root, idle):
+    state = idle.home / "state"
+    with tmpfs(state, 64):
+        (state / "filler").write_bytes(bytes(shutil.disk_usage(state).free - (9500 << 10)))
+        idle.start()
+        assert shutil.disk_usage(state).free > 8 << 20
+        idle.close()
+
+
+def test_a_database_that_lacks_a_file_is_not_replaced_by_an_empty_one(local):
+    aloft, db = local.aloft, local.aloft.home / "state/db"
+    local.launch("true")
+    for _ in range(2):
+        aloft.stop()
+        aloft.start()
+    aloft.stop()
+    current = (db / "CURRENT").read_text()
+    (db / "CURRENT").unlink()
+    # As a service manager would.
+    for _ in range(2):
+        assert not aloft.try_start(BIN / "aloftd")
+    assert "CURRENT is missing" in aloft.log.read_text()
+    (db / "CURRENT").write_text(current)
+    aloft.start()
+    assert aloft.cluster("train")
+
+
+def test_a_write_that_a_power_cut_left_as_zeros_is_forgiven_and_damage_is_not(local):
+    aloft = local.aloft
+    local.launch("true")
+    aloft.kill()
+    log = max((aloft.home / "state/db").glob("*.log"))
+    synced = log.read_bytes()
+    # A record's checksum, length and type, and the start of its contents. It ends within its block of 32 KiB.
+    left = -len(synced) % 32768
+    begun = synced + bytes(left if left < 2000 else 0) + b"sums" + (1500).to_bytes(2, "little") + b"\1"
+    torn = begun + (b"x" * (-len(begun) % 512)).ljust(1500, b"\0")
+    damaged = bytes([torn[0] ^ 1]) + torn[1:]
+    log.write_bytes(damaged)
+    assert not aloft.try_start(BIN / "aloftd") and log.read_bytes() == damaged
+    log.write_bytes(torn)
+    aloft.start()
+    assert aloft.job("train", 1)["state"] == "succeeded"
+
+
 def test_output_waits_on_its_node_while_the_daemons_disk_is_short(as_root, idle):
     state = idle.home / "state"
     with tmpfs(state, 64):
