@@ -72,19 +72,29 @@ result<void> make_directories(const std::string& path, mode_t mode) {
   return {};
 }
 
-result<std::vector<std::string>> list_directory(const std::string& path) {
+result<std::vector<directory_item>> read_directory(const std::string& path) {
   const std::unique_ptr<DIR, int (*)(DIR*)> directory{::opendir(path.c_str()), ::closedir};
-  if (!directory)
-    return fail_with_errno("list", path);
-  std::vector<std::string> names;
-  while (true) {
+  std::vector<directory_item> items;
+  while (directory) {
     errno = 0;
-    const dirent* entry = ::readdir(directory.get());
-    if (entry == nullptr)
-      return errno == 0 ? result<std::vector<std::string>>{std::move(names)} : fail_with_errno("list", path);
-    if (const std::string_view name = entry->d_name; name != "." && name != "..")
-      names.emplace_back(name);
+    const dirent* item = ::readdir(directory.get());
+    if (item == nullptr)
+      break;
+    if (const std::string_view name = item->d_name; name != "." && name != "..")
+      items.push_back({std::string{name}, item->d_type == DT_REG});
   }
+  if (errno != 0)
+    return fail_with_errno("list", path);
+  return items;
+}
+
+result<std::vector<std::string>> list_directory(const std::string& path) {
+  ALOFT_LET(items, read_directory(path));
+  std::vector<std::string> names;
+  names.reserve(items.size());
+  for (auto& item : items)
+    names.push_back(std::move(item.name));
+  return names;
 }
 
 namespace {

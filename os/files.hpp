@@ -29,7 +29,15 @@ result<void> sync_path(const std::string& path);
 /// Makes `path` and its missing parents.
 result<void> make_directories(const std::string& path, mode_t mode = 0700);
 
-/// Names in no particular order, without `.` and `..`.
+struct directory_item {
+  std::string name;
+  /// Most file systems say so in the listing, which spares a look at it.
+  bool is_known_as_file = false;
+};
+
+/// In no particular order, without `.` and `..`.
+result<std::vector<directory_item>> read_directory(const std::string& path);
+/// Only the names.
 result<std::vector<std::string>> list_directory(const std::string& path);
 
 /// Follows no link, and opens up read-only directories. What is already gone counts as removed.

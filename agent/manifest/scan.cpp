@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cerrno>
 #include <cstdlib>
-#include <dirent.h>
 #include <memory>
 #include <unistd.h>
 #include <unordered_set>
@@ -74,48 +72,27 @@ std::string path_under(const std::string& top, const std::string& path) {
   return path.empty() ? top : top + '/' + path;
 }
 
-struct directory_item {
-  std::string name;
-  /// Most file systems say so in the listing, which spares a look at it.
-  bool is_known_as_file = false;
-};
-
-result<std::vector<directory_item>> read_directory(const std::string& path) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> directory{::opendir(path.c_str()), ::closedir};
-  std::vector<directory_item> items;
-  while (directory) {
-    errno = 0;
-    const dirent* item = ::readdir(directory.get());
-    if (item == nullptr)
-      break;
-    if (const std::string_view name = item->d_name; name != "." && name != "..")
-      items.push_back({std::string{name}, item->d_type == DT_REG});
-  }
-  if (errno != 0)
-    return os::fail_with_errno("list", path);
-  return items;
-}
-
 /// It walks the tree, and then looks at all of the files.
 class scanner {
 public:
   scanner(std::string top, const std::string& cache_directory)
-      : top_{std::move(top)}, hashes_{cache_directory.empty() ? "" : cache_directory + '/' + hash_of(top_)} {}
+      : found_{.top = std::move(top)},
+        hashes_{cache_directory.empty() ? "" : cache_directory + '/' + hash_of(found_.top)} {}
 
   result<snapshot> run() {
     struct stat status{};
-    if (::stat(top_.c_str(), &status) != 0)
-      return os::fail_with_errno("read", top_);
+    if (::stat(found_.top.c_str(), &status) != 0)
+      return os::fail_with_errno("read", found_.top);
     if (S_ISREG(status.st_mode)) {
-      files_.entries.emplace_back();
+      found_.files.entries.emplace_back();
     } else if (S_ISDIR(status.st_mode)) {
-      ALOFT_LET(sky_rules, with_rules(nullptr, top_ + "/.skyignore", 0, ignore_rules::dialect::sky));
+      ALOFT_LET(sky_rules, with_rules(nullptr, found_.top + "/.skyignore", 0, ignore_rules::dialect::sky));
       uses_git_rules_ = sky_rules == nullptr;
       ALOFT_TRY(walk("", sky_rules));
     } else {
-      return fail(ec::invalid, fmt::format("{} is neither a file nor a directory", quote(top_)));
+      return fail(ec::invalid, fmt::format("{} is neither a file nor a directory", quote(found_.top)));
     }
-    std::sort(files_.entries.begin(), files_.entries.end(),
+    std::sort(found_.files.entries.begin(), found_.files.entries.end(),
               [](const entry& a, const entry& b) { return a.path < b.path; });
     ALOFT_TRY(describe_files());
     hashes_.save();
@@ -123,7 +100,7 @@ public:
   }
 
 private:
-  std::string full(const std::string& path) const { return path_under(top_, path); }
+  std::string full(const std::string& path) const { return path_under(found_.top, path); }
 
   result<rules_in_force> add_git_rules(const std::string& directory, rules_in_force rules) const {
     constexpr auto git = ignore_rules::dialect::git;
@@ -145,7 +122,7 @@ private:
   }
 
   result<void> walk(const std::string& directory, const rules_in_force& inherited) {
-    ALOFT_LET(items, read_directory(full(directory)));
+    ALOFT_LET(items, os::read_directory(full(directory)));
     ALOFT_LET(rules, add_git_rules(full(directory), inherited));
     for (const auto& [name, is_known_as_file] : items) {
       // Git's rules do not reach into `.git`, where `logs` or `*.pack` would wreck the repository.
@@ -170,13 +147,13 @@ private:
       return {};
     }
     if (S_ISREG(status.st_mode)) {
-      files_.entries.push_back({path});
+      found_.files.entries.push_back({path});
       return {};
     }
     if (S_ISLNK(status.st_mode))
       return add_link(path);
     if (S_ISDIR(status.st_mode)) {
-      files_.entries.push_back({path, entry_kind::directory, status.st_mode & 0777});
+      found_.files.entries.push_back({path, entry_kind::directory, status.st_mode & 0777});
       return walk(path, rules);
     }
     warn_of_special_file(path);
@@ -204,14 +181,14 @@ private:
   }
 
   result<void> describe_files() {
-    auto& entries = files_.entries;
+    auto& entries = found_.files.entries;
     result<void> outcome;
     std::atomic<bool> has_failed = false;
     for_each_in_parallel(entries.size(), [&](size_t i) {
       if (entries[i].kind != entry_kind::file || has_failed)
         return;
       const auto described = describe(entries[i]);
-      if (!described && (described.error().code != ec::not_found || files_.is_one_file()) &&
+      if (!described && (described.error().code != ec::not_found || found_.files.is_one_file()) &&
           !has_failed.exchange(true))
         outcome = described;
     });
@@ -236,7 +213,7 @@ private:
       found_.warnings.push_back(
           fmt::format("{} links to {}, outside the upload: the link is copied, but not what it leads to",
                       quote(full(path)), quote(target)));
-    files_.entries.push_back({.path = path, .kind = entry_kind::link, .link_target = target});
+    found_.files.entries.push_back({.path = path, .kind = entry_kind::link, .link_target = target});
     return {};
   }
 
@@ -252,37 +229,35 @@ private:
         ++depth;
     }
     const auto resolved = real_path(full(path));
-    return resolved && !(*resolved + '/').starts_with(top_ + '/');
+    return resolved && !(*resolved + '/').starts_with(found_.top + '/');
   }
 
   result<snapshot> finish() {
     std::sort(found_.ignored.begin(), found_.ignored.end());
     std::sort(found_.warnings.begin(), found_.warnings.end());
-    found_.manifest = encode(files_);
+    found_.manifest = encode(found_.files);
     if (found_.manifest.size() > max_manifest_bytes)
       return fail(ec::too_large,
-                  fmt::format("{} holds {} paths, too many to upload", quote(top_), files_.entries.size()),
+                  fmt::format("{} holds {} paths, too many to upload", quote(found_.top),
+                              found_.files.entries.size()),
                   "list what the task does not need in .skyignore");
     found_.hash = hash_of(found_.manifest);
     std::uint64_t total_bytes = 0;
-    for (const auto& item : files_.entries)
+    for (const auto& item : found_.files.entries)
       total_bytes += item.size_bytes;
     if (total_bytes >= large_upload_bytes)
       found_.warnings.push_back(fmt::format(
-          "{} holds {} MB, which goes to every node{}", quote(top_), total_bytes / 1'000'000,
-          files_.is_one_file() ? "" : "; list what the task does not need in .gitignore or .skyignore"));
-    found_.top = top_;
-    found_.files = std::move(files_);
+          "{} holds {} MB, which goes to every node{}", quote(found_.top), total_bytes / 1'000'000,
+          found_.files.is_one_file() ? ""
+                                     : "; list what the task does not need in .gitignore or .skyignore"));
     return std::move(found_);
   }
 
-  std::string top_;
+  snapshot found_;
   hash_cache hashes_;
   bool uses_git_rules_ = true;
   /// Of the path that is being looked at.
   std::vector<std::string_view> parts_;
-  listing files_;
-  snapshot found_;
 };
 
 } // namespace
