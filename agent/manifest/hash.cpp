@@ -4,21 +4,16 @@
 #define XXH_STATIC_LINKING_ONLY
 #include <xxhash.h>
 
+#include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
 
 namespace aloft::manifest {
 namespace {
 
-constexpr std::string_view hash_digits = "0123456789abcdef";
-
 std::string spell(XXH128_hash_t hash) {
-  std::string digits(hash_length, '0');
-  for (size_t i = 0; i < hash_length / 2; ++i) {
-    const auto shift = 60 - 4 * i;
-    digits[i] = hash_digits[hash.high64 >> shift & 15];
-    digits[hash_length / 2 + i] = hash_digits[hash.low64 >> shift & 15];
-  }
-  return digits;
+  XXH128_canonical_t big_endian{};
+  XXH128_canonicalFromHash(&big_endian, hash);
+  return to_hex({reinterpret_cast<const char*>(&big_endian), sizeof big_endian});
 }
 
 } // namespace
