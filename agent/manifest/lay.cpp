@@ -174,9 +174,7 @@ private:
     return directories_[name] = is_directory;
   }
 
-  std::optional<struct stat> look_at(const std::string& path) {
-    return path.empty() || can_enter(directory_of(path)) ? status_of(full(path)) : std::nullopt;
-  }
+  bool can_reach(std::string_view path) { return path.empty() || can_enter(directory_of(path)); }
 
   /// What we brought, and the upload lacks.
   std::vector<std::pair<std::string, entry_kind>> find_stale() const {
@@ -206,7 +204,7 @@ private:
     // Backwards, so that a directory comes after what it holds.
     for (auto it = stale.rbegin(); it != stale.rend(); ++it) {
       const auto& [path, kind] = *it;
-      const auto status = look_at(path);
+      const auto status = can_reach(path) ? status_of(full(path)) : std::nullopt;
       // What has our file's name in a bucket that was mounted since is not our file.
       const bool is_ours = status && !is_in_a_bucket(*status) &&
                            (kind == entry_kind::directory ? S_ISDIR(status->st_mode)
@@ -228,7 +226,7 @@ private:
     verdicts.reserve(entries.size());
     // In order, since a directory's mode may have to be mended before what it holds can be seen.
     for (const auto& item : entries) {
-      if (!item.path.empty() && !can_enter(directory_of(item.path)))
+      if (!can_reach(item.path))
         verdicts.push_back(verdict::differs);
       else if (item.kind == entry_kind::file)
         verdicts.push_back(verdict::to_compare);
