@@ -328,19 +328,6 @@ result<void> admit_stop(cluster& state, const command& order, timestamp now) {
   return {};
 }
 
-/// What was seen of the nodes during the stop was passed over, and the provider may have taken it for some.
-void call_off_stop(cluster& state, const std::string& user, timestamp now) {
-  cancel_requests(state, request_kind::stop, "the cluster was started by " + user, now);
-  for (auto& node : state.record.nodes) {
-    if (node.phase >= node_phase::stopped)
-      continue;
-    if (state.progress.nodes[node.name].power_error.empty())
-      mark_stopped(state, node, now);
-    else
-      state.progress.list_again_at = now + node.settling_time;
-  }
-}
-
 result<void> admit_start(cluster& state, const command& order, const start_command& start, timestamp now) {
   auto& record = state.record;
   // Or a stop that the provider refuses would keep its user from the cluster for good.

@@ -62,6 +62,19 @@ void begin_stop(cluster& state, const std::string& reason, timestamp now) {
   enter(record, cluster_phase::stopping, now);
 }
 
+void call_off_stop(cluster& state, const std::string& user, timestamp now) {
+  cancel_requests(state, request_kind::stop, "the cluster was started by " + user, now);
+  // What was seen of the nodes during the stop was passed over, and the provider may have taken it for some.
+  for (auto& node : state.record.nodes) {
+    if (node.phase >= node_phase::stopped)
+      continue;
+    if (state.progress.nodes[node.name].power_error.empty())
+      mark_stopped(state, node, now);
+    else
+      state.progress.list_again_at = now + node.settling_time;
+  }
+}
+
 void stop_nodes(cluster& state, agenda& owed) {
   bool all_rest = true;
   for (const auto& node : state.record.nodes) {

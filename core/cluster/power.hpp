@@ -8,6 +8,9 @@ namespace aloft {
 /// Cancels its jobs and any launch that is under way. The offer must allow stopping.
 void begin_stop(cluster& state, const std::string& reason, timestamp now);
 
+/// For a stopping cluster that `user` starts, since its provider refuses to stop some node.
+void call_off_stop(cluster& state, const std::string& user, timestamp now);
+
 /// For a cluster whose jobs have had their last words.
 void stop_nodes(cluster& state, agenda& owed);
 
