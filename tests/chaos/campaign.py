@@ -13,13 +13,14 @@ from pathlib import Path
 from harness import labs
 from harness.aloft import BIN, Aloft
 from harness.clouds import all_fakes
+from harness.disks import tmpfs
 from harness.kubeconfigs import context_in, write_kubeconfig
 from harness.pools import pool_hosts, set_up_pool
 from harness.relay import Relay
 from harness.ssh_lab import ssh_lab
 
 from chaos.audit import Audit, BrokenPromiseError
-from chaos.machine import RESERVE_MIB, Machine, small_disk
+from chaos.machine import DISK_MIB, RESERVE_MIB, Machine
 from chaos.places import Cloud, Place, Pods, Pool, Remedy
 from chaos.users import Users
 from chaos.witness import Witness
@@ -103,7 +104,7 @@ def set_up(plan: Plan, cluster: labs.Kubernetes, witness: Witness) -> Iterator[t
     with ExitStack() as stack:
         lab = stack.enter_context(ssh_lab(2 + HOSTS_FOR_A_CLOUD * len(plan.clouds)))
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="aloft-chaos-")))
-        stack.enter_context(small_disk(directory / "aloft"))
+        stack.enter_context(tmpfs(directory / "aloft", DISK_MIB))
         aloft = Aloft(directory)
         from_hosts = stack.enter_context(witness.listening(labs.gateway_of(lab.hosts[0].address)))
         node = cluster.kubectl("get", "node", "gpu-node", "-o", "jsonpath={.status.addresses[0].address}")

@@ -2,11 +2,10 @@
 
 import os
 import signal
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from harness.aloft import ROOT, Aloft
-from harness.disks import tmpfs
 
 SLOW_DISK = ROOT / "build/tests/libslow_disk.so"
 DISK_MIB = 160
@@ -56,7 +55,3 @@ class Machine:
 
     def free_disk(self) -> None:
         self.filler.unlink(missing_ok=True)
-
-
-def small_disk(directory: Path) -> AbstractContextManager[None]:
-    return tmpfs(directory, DISK_MIB)
