@@ -56,7 +56,7 @@ def a_failed_allocation_is_a_lack_of_capacity(site):
 
 @suite.case(cloud=True)
 def a_create_that_times_out_is_not_made_again_elsewhere(site):
-    site.cloud.times_out = True
+    site.cloud.inject(Fault.TIMED_OUT, Verb.CREATE, times=1)
     site.launch("true")
     assert {call.region for call in site.cloud.seen(Verb.CREATE)} == {site.machine().region}
 

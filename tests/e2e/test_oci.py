@@ -44,7 +44,7 @@ def a_launch_that_fails_in_its_work_request_moves_to_the_next_domain(site):
 
 @suite.case(cloud=True)
 def a_create_that_times_out_is_not_made_again_elsewhere(site):
-    site.cloud.times_out = True
+    site.cloud.inject(Fault.TIMED_OUT, Verb.CREATE, times=1)
     site.launch("true")
     assert {call.region for call in site.cloud.seen(Verb.CREATE)} == {site.machine().region}
 

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from harness.clouds import azure_wire as wire
 from harness.clouds.azure_wire import refusal
-from harness.clouds.fake import Call, Fault, Limit, Reply, Request, Verb
+from harness.clouds.fake import Call, Fault, Limit, Reply, Request
 from harness.clouds.hosted import Account, Json
 from harness.clouds.rest import Asked, RestCloud, body_of, path_of, query_of, route
 from harness.ssh_lab import SshLab
@@ -48,8 +48,6 @@ class AzureResources(RestCloud):
         self.users_own: set[str] = set()
         # Where the links in replies lead.
         self.link_base = wire.MANAGER + ":443"
-        # Whether the next create takes effect, and is answered with a timeout.
-        self.times_out = False
         self._tokens_given: list[str] = []
 
     def credential_files(self, account: Account) -> dict[str, str]:
@@ -116,11 +114,7 @@ class AzureResources(RestCloud):
     def serve(self, request: Request, call: Call) -> Reply:
         if self.account_of(request) is None:
             return self.reply(request, 401, wire.error("ExpiredAuthenticationToken", "It has expired."))
-        reply = super().serve(request, call)
-        if call.verb == Verb.CREATE and self.times_out:
-            self.times_out = False
-            return self.reply(request, 408, wire.error("RequestTimeout", "It took too long."))
-        return reply
+        return super().serve(request, call)
 
     def refuse(self, fault: Fault, request: Request) -> Reply:
         if "/oauth2/" in request.path and fault == Fault.BAD_CREDENTIALS:

@@ -35,6 +35,7 @@ REFUSALS: dict[Fault, tuple[int, Any]] = {
     Fault.NO_QUOTA: (409, error("OperationNotAllowed", "It exceeds approved Total Regional Cores quota.")),
     Fault.BAD_CREDENTIALS: (403, error("AuthorizationFailed", "The client with {key} has no authorization.")),
     Fault.THROTTLED: (429, error("OperationNotAllowed", "Too many requests have been received.")),
+    Fault.TIMED_OUT: (408, error("RequestTimeout", "It took too long.")),
 }
 
 

@@ -47,6 +47,8 @@ class Fault(Enum):
     NO_QUOTA = auto()
     BAD_CREDENTIALS = auto()
     THROTTLED = auto()
+    # The call takes effect, and `FakeCloud.refuse` says that it timed out. Not every vendor has words for it.
+    TIMED_OUT = auto()
     # A proxy answers 404 with a web page that repeats the request's headers.
     WEB_PAGE = auto()
     # A 500 with no body. The call has no effect.
@@ -292,6 +294,9 @@ class FakeCloud(ABC):
             case Fault.BROKEN_BODY:
                 whole = self.serve(request, call)
                 return Reply(200, whole.body[: len(whole.body) // 2], whole.headers)
+            case Fault.TIMED_OUT:
+                self.serve(request, call)
+                return self.refuse(Fault.TIMED_OUT, request)
             case Fault.WEB_PAGE:
                 page = f"<!DOCTYPE html><html><h1>Not Found</h1><pre>{request.headers}</pre></html>"
                 return Reply(404, page.encode(), {"Content-Type": "text/html"})

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from harness.clouds import oci_sdk
-from harness.clouds.fake import Call, Fault, Reply, Request, Verb
+from harness.clouds.fake import Call, Fault, Reply, Request
 from harness.clouds.hosted import Account, Json
 from harness.clouds.rest import Asked, RefusalError, RestCloud, body_of, path_of, query_of, route
 from harness.ssh_lab import SshLab
@@ -57,6 +57,7 @@ class OciTenancy(RestCloud):
         ),
         Fault.BAD_CREDENTIALS: (401, {"code": "NotAuthenticated", "message": "Failed to verify {key}"}),
         Fault.THROTTLED: (429, {"code": "TooManyRequests", "message": "Too many requests for the user"}),
+        Fault.TIMED_OUT: (409, {"code": "ExternalServerIncorrectState", "message": "Timed out."}),
     }
 
     def __init__(self, lab: SshLab) -> None:
@@ -66,8 +67,6 @@ class OciTenancy(RestCloud):
         self.compartments = {tenancy_of(self.account), tenancy_of(self.other_account)}
         # The calls that no policy allows, as `GET /vcns`.
         self.denied: set[str] = set()
-        # Whether the next launch takes effect, and is answered with a timeout.
-        self.times_out = False
         self.session_token = f"session{secrets.token_hex(16)}"
         self._keys: dict[str, oci_sdk.ApiKey] = {}
         self._by_retry_token: dict[str, tuple[Json, Json]] = {}
@@ -117,11 +116,7 @@ class OciTenancy(RestCloud):
         compartment = ((body_of(request) or {}) | query_of(request)).get("compartmentId")
         if call.action in self.denied or compartment not in {None, *self.compartments}:
             return self.reply(request, 404, absent().body)
-        reply = super().serve(request, call)
-        if call.verb == Verb.CREATE and self.times_out:
-            self.times_out = False
-            return self.reply(request, 409, {"code": "ExternalServerIncorrectState", "message": "Timed out."})
-        return reply
+        return super().serve(request, call)
 
     def page(self, asked: Asked, items: list[Json]) -> Reply:
         """Of those that the query's filters let through."""
