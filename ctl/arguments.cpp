@@ -1,6 +1,7 @@
 #include "ctl/arguments.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -37,6 +38,40 @@ std::vector<std::string> prepare(const std::vector<std::string>& typed) {
 
 } // namespace
 
+const option* awaiting_value(std::span<const option> options, std::string_view word) {
+  const auto with_value = [&](auto found) {
+    return found == options.end() || found->value.empty() ? nullptr : &*found;
+  };
+  if (word.starts_with("--"))
+    return with_value(std::ranges::find(options, word.substr(2), &option::name));
+  for (size_t i = 1; i < word.size(); ++i)
+    if (const auto* flag = with_value(std::ranges::find(options, word[i], &option::letter)))
+      return i + 1 == word.size() ? flag : nullptr;
+  return nullptr;
+}
+
+std::span<const placed_flag> line_shape::flags_after(size_t word) const {
+  return {std::ranges::upper_bound(flags, word, {}, &placed_flag::words_before), flags.end()};
+}
+
+line_shape shape_of_line(std::span<const option> options, std::span<const std::string> typed) {
+  line_shape line;
+  for (size_t position = 0; position < typed.size(); ++position) {
+    const auto& word = typed[position];
+    if (std::exchange(line.awaited, nullptr) != nullptr)
+      continue;
+    if (line.flags_ended || word.size() < 2 || word[0] != '-') {
+      ++line.word_count;
+    } else if (word == "--") {
+      line.flags_ended = true;
+    } else {
+      line.flags.push_back({word, position, line.word_count});
+      line.awaited = awaiting_value(options, word);
+    }
+  }
+  return line;
+}
+
 std::vector<std::string> arguments::all(std::string_view name) const {
   const auto found = flags.find(name);
   return found == flags.end() ? std::vector<std::string>{} : found->second;
@@ -71,7 +106,7 @@ result<arguments> parse_arguments(const std::vector<option>& options, const std:
     return fail(ec::invalid, printable(message));
   }
 
-  arguments parsed{.typed = typed};
+  arguments parsed{.shape = shape_of_line(options, typed)};
   for (const auto& [name, flag] : declared)
     if (flag->count() > 0)
       parsed.flags.emplace(name, flag->results());

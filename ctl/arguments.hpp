@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,12 +21,37 @@ struct option {
   std::string_view help;
 };
 
+/// The flag that the word after `word` is the value of, as in `--cluster` or `-yc`.
+const option* awaiting_value(std::span<const option> options, std::string_view word);
+
+struct placed_flag {
+  std::string text;
+  /// Among all that was typed.
+  size_t position = 0;
+  size_t words_before = 0;
+};
+
+/// How flags and words were mixed. A flag's value is neither.
+struct line_shape {
+  std::vector<placed_flag> flags;
+  size_t word_count = 0;
+  /// By a `--`.
+  bool flags_ended = false;
+  /// The flag at the line's end, if its value is yet to come.
+  const option* awaited = nullptr;
+
+  /// The flags that follow the word of this index.
+  std::span<const placed_flag> flags_after(size_t word) const;
+};
+
+/// Takes any line, even a wrong or unfinished one.
+line_shape shape_of_line(std::span<const option> options, std::span<const std::string> typed);
+
 /// What followed a command's name.
 struct arguments {
   /// All that is no flag, exactly as typed.
   std::vector<std::string> words;
-  /// As they were typed, with the flags.
-  std::vector<std::string> typed;
+  line_shape shape;
   /// The flags that were given, by their long names, with their values in order.
   std::map<std::string, std::vector<std::string>, std::less<>> flags;
 

@@ -72,40 +72,14 @@ std::string placeholder_at(const command& chosen, size_t position) {
                                                           : "";
 }
 
-/// The flag that the word after `word` is the value of, as in `--cluster` or `-yc`.
-const option* awaiting_value(std::span<const option> options, std::string_view word) {
-  const auto with_value = [&](auto found) {
-    return found == options.end() || found->value.empty() ? nullptr : &*found;
-  };
-  if (word.starts_with("--"))
-    return with_value(std::ranges::find(options, word.substr(2), &option::name));
-  for (size_t i = 1; i < word.size(); ++i)
-    if (const auto* flag = with_value(std::ranges::find(options, word[i], &option::letter)))
-      return i + 1 == word.size() ? flag : nullptr;
-  return nullptr;
-}
-
 void offer_arguments(completions& found, const command& chosen, std::span<const std::string> before) {
   const auto options = chosen.options();
-  const option* awaited = nullptr;
-  bool flags_ended = false;
-  size_t position = 0;
-  for (const auto& word : before) {
-    if (std::exchange(awaited, nullptr) != nullptr)
-      continue;
-    if (flags_ended || word.size() < 2 || word[0] != '-')
-      ++position;
-    else if (word == "--")
-      flags_ended = true;
-    else
-      awaited = awaiting_value(options, word);
-  }
-
+  const auto line = shape_of_line(options, before);
   const auto equals = found.start.find('=');
-  if (awaited != nullptr) {
-    offer_values(found, *awaited);
-  } else if (flags_ended || !found.start.starts_with('-')) {
-    offer_for(found, placeholder_at(chosen, position));
+  if (line.awaited != nullptr) {
+    offer_values(found, *line.awaited);
+  } else if (line.flags_ended || !found.start.starts_with('-')) {
+    offer_for(found, placeholder_at(chosen, line.word_count));
   } else if (equals == std::string::npos) {
     for (const auto& flag : options)
       if (!flag.help.empty())

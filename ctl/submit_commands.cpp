@@ -125,8 +125,7 @@ outcome launch(const arguments& given) {
                        quote(*given.value("race")));
   // That is the order of `exec`'s words.
   if (const auto& words = given.words; words.size() == 2 && api::check_cluster_name(words[0]) &&
-                                       words[1].ends_with(".yaml") &&
-                                       std::ranges::find(given.typed, "--") == given.typed.end())
+                                       names_yaml_file(words[1]) && !given.shape.flags_ended)
     notice(fmt::format("{0} is run as a program; to name the cluster, write `launch -c {0} FILE`", words[0]));
   return run_task(given, given.words,
                   {.kind = request_kind::launch,

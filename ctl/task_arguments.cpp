@@ -46,13 +46,6 @@ constexpr std::array plain_flags{"name",
                                  "wait-for",
                                  "idle-minutes-to-autostop"};
 
-/// `python train.py --config a.yaml` ends like a file's name, but is none.
-bool names_yaml_file(const std::string& word) {
-  const auto lower = to_lower(word);
-  return (lower.ends_with(".yaml") || lower.ends_with(".yml")) &&
-         (word.find_first_of(" \t\n") == std::string::npos || os::exists(word));
-}
-
 /// A script or a binary, which may well be broken YAML and is no task file for all that.
 bool is_program(const std::string& path) {
   if (::access(path.c_str(), X_OK) != 0)
@@ -106,28 +99,18 @@ result<variables> read_variables(const arguments& given, const std::string& flag
   return values;
 }
 
-/// A flag that is more likely the command's than ours, as in `ls -d /` and `bash -c ls`. Flags after the
-/// command's last word are ours, as they are SkyPilot's.
-std::optional<std::string> flag_inside_command(const arguments& given,
-                                               const std::vector<std::string>& entry_point) {
-  const auto& typed = given.typed;
-  if (entry_point.empty() || std::ranges::find(typed, "--") != typed.end())
-    return std::nullopt;
-  const auto& program = entry_point.front();
-  const auto last = std::find(typed.rbegin(), typed.rend(), entry_point.back());
-  const auto first = std::find(last, typed.rend(), program);
-  const auto flag =
-      std::find_if(last, first, [](const std::string& word) { return word.size() > 1 && word[0] == '-'; });
-  if (flag != first)
-    return *flag;
-  const bool takes_a_script =
-      program == "sh" || program == "bash" || program == "python" || program == "python3";
-  if (takes_a_script && first.base() != typed.end() && *first.base() == "-c")
-    return "-c";
-  return std::nullopt;
+/// Those whose `-c` is easily taken for `--cluster`.
+bool takes_a_script(std::string_view program) {
+  return program == "sh" || program == "bash" || program == "python" || program == "python3";
 }
 
 } // namespace
+
+bool names_yaml_file(const std::string& word) {
+  const auto lower = to_lower(word);
+  return (lower.ends_with(".yaml") || lower.ends_with(".yml")) &&
+         (word.find_first_of(" \t\n") == std::string::npos || os::exists(word));
+}
 
 result<source_file> read_source(const std::string& path) {
   ALOFT_LET(text, os::read_file(os::expand_home(path), largest_source_bytes));
@@ -207,14 +190,19 @@ result<task_input> read_task_input(const arguments& given, const std::vector<std
 }
 
 result<void> check_command_is_clear(const arguments& given, const std::vector<std::string>& entry_point) {
-  if (const auto flag = flag_inside_command(given, entry_point))
-    return fail(
-        ec::invalid,
-        fmt::format("{} may be meant for aloftctl or for {}", quote(*flag), quote(entry_point.front())),
-        "put aloftctl's flags first, then `--`, then the command");
-  const auto& typed = given.typed;
-  if (entry_point.size() > 1 && std::ranges::find(typed, "--") == typed.end() &&
-      typed.back() != entry_point.back())
+  const auto later_flags = given.shape.flags_after(given.words.size() - entry_point.size());
+  if (given.shape.flags_ended || later_flags.empty())
+    return {};
+  // In `ls -d /` and `bash -c ls`, the flag is more likely the command's. Others after the command's last
+  // word are ours, as they are SkyPilot's.
+  const auto& flag = later_flags.front();
+  const auto& program = entry_point.front();
+  if (flag.words_before < given.words.size() ||
+      (entry_point.size() == 1 && flag.text == "-c" && takes_a_script(program)))
+    return fail(ec::invalid,
+                fmt::format("{} may be meant for aloftctl or for {}", quote(flag.text), quote(program)),
+                "put aloftctl's flags first, then `--`, then the command");
+  if (entry_point.size() > 1)
     notice(fmt::format("the flags after {} are aloftctl's; put `--` before the command to pass them to it",
                        quote(entry_point.back())));
   return {};

@@ -10,6 +10,9 @@
 /// From the command line, and the files and variables that it names, to a task_input.
 namespace aloft::ctl {
 
+/// `python train.py --config a.yaml` ends like a file's name, but is none.
+bool names_yaml_file(const std::string& word);
+
 result<source_file> read_source(const std::string& path);
 
 /// An input with its file or its command set, whichever `words` are; with neither if there are no words.
@@ -26,6 +29,7 @@ result<task_input> read_task_input(const arguments& given, const std::vector<std
                                    bool for_own_daemon);
 
 /// Fails if a flag may be aloftctl's or the inline command's, and says so if it takes one that follows it.
+/// `entry_point` is the end of `given.words`.
 result<void> check_command_is_clear(const arguments& given, const std::vector<std::string>& entry_point);
 
 /// From `--optimize`, `--dryrun` and `--all-clouds`.

@@ -44,6 +44,21 @@ TEST_CASE("flags and words mix, and stay as they were typed") {
   CHECK(given.all("env") == words{"A=[1,2]", "B=--x"});
 }
 
+TEST_CASE("a flag is unclear by its place, even if its value is spelt like a word of the command") {
+  const auto is_clear = [](const words& typed) {
+    const auto given = parse_launch(typed).value();
+    return check_command_is_clear(given, given.words).has_value();
+  };
+  CHECK(is_clear({"sleep", "1", "--gpus", "1"}));
+  CHECK(is_clear({"-c", "ls", "ls", "/"}));
+  CHECK(is_clear({"bash", "job.sh", "-c", "dev"}));
+  CHECK(is_clear({"--", "ls", "-d", "/"}));
+  CHECK(is_clear({"-y"}));
+  CHECK_FALSE(is_clear({"ls", "-d", "/"}));
+  CHECK_FALSE(is_clear({"ls", "-d", "ls"}));
+  CHECK_FALSE(is_clear({"bash", "-c", "ls"}));
+}
+
 TEST_CASE("a bad flag is named, but not its value") {
   CHECK(parse_launch({"--secrt=KEY=hunter2"}).error().message == R"(unknown flag "--secrt")");
   CHECK(parse_launch({"-c"}).error().message == "--cluster needs a value");

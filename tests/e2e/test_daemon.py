@@ -336,7 +336,9 @@ def test_a_mistake_on_the_command_line_does_not_pass_for_something_else(local):
     assert aloft.run("exec", "echo a", "-c", "train").stdout == "a\n"
     assert "flags after" in aloft.run("exec", "train", "echo", "a", "--name", "b").stderr
     assert "`--`" in aloft.run("ssh", "train", "ls", "-t", "/").stderr
-    assert "launch -c dev" in aloft.run("launch", "--dryrun", "--infra", "local", "dev", "t.yaml").stderr
+    assert aloft.run("exec", "train", "echo", "1", "--num-nodes", "1").stdout == "1\n"
+    for file in "t.yaml", "t.yml":
+        assert "launch -c dev" in aloft.run("launch", "--dryrun", "--infra", "local", "dev", file).stderr
     assert "`jobs queue`" in aloft.run("jobs", "ls", code=2).stderr
 
 
