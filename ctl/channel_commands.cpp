@@ -118,7 +118,8 @@ constexpr command channel_table[] = {
      "ssh dev\n"
      "ssh train --node 1 -- nvidia-smi\n"
      "ssh -t dev -- top\n"
-     "ssh dev -- tar c sky_workdir/results > results.tar"},
+     "ssh dev -- tar c sky_workdir/results > results.tar",
+     true},
     {"port-forward", "CLUSTER [LOCAL:]REMOTE...", 2, many, port_forward,
      "Reach a node's ports from this machine",
      "Carries each connection to a local port to a port on the node's loopback, until Ctrl-C or `down`.\n"

@@ -43,6 +43,8 @@ struct command {
   bool takes_task_flags = false;
   /// A line each.
   std::string_view examples;
+  /// Its words after the first are a program and its arguments, and a `-h` among them is that program's.
+  bool passes_help_on = false;
 
   std::vector<option> options() const;
 };

@@ -173,8 +173,21 @@ result<void> check_usage(const command& chosen, std::span<const option> options,
   return {};
 }
 
-exit_code run(const command& chosen, const std::vector<std::string>& typed) {
+/// Reads `dev df -T -h` as `dev df -- -T -h`: all of the flags that stand with the `-h` are the program's.
+void pass_help_on(std::span<const option> options, std::vector<std::string>& typed) {
+  const auto line = shape_of_line(options, typed);
+  const auto later_flags = line.flags_after(1);
+  const auto is_like_help = [](const placed_flag& flag) {
+    return flag.text.starts_with("--") ? flag.text == "--help" : flag.text.contains('h');
+  };
+  if (std::ranges::any_of(later_flags, is_like_help))
+    typed.insert(typed.begin() + static_cast<std::ptrdiff_t>(later_flags.front().position), "--");
+}
+
+exit_code run(const command& chosen, std::vector<std::string> typed) {
   const auto options = chosen.options();
+  if (chosen.passes_help_on)
+    pass_help_on(options, typed);
   const auto given = parse_arguments(options, typed);
   if (!given)
     return usage_error(given.error().message, hint_for_bad_flag(chosen, options, given.error().message));
@@ -215,7 +228,8 @@ int dispatch(std::vector<std::string> typed) {
     answer_shell(std::span{typed}.subspan(1));
     return done;
   }
-  if (!typed.empty() && typed.front() == "help") {
+  const bool wants_help = !typed.empty() && typed.front() == "help";
+  if (wants_help) {
     typed.erase(typed.begin());
     typed.emplace_back("--help");
   }
@@ -230,6 +244,8 @@ int dispatch(std::vector<std::string> typed) {
   // In `users ad`, the last word is a slip for a command of the group, as `users` itself takes none.
   if (has_word && (chosen == nullptr || (is_group && chosen->most_words == 0)))
     return refuse_command(prefix + rest.front());
+  if (chosen != nullptr && wants_help)
+    return run(*chosen, {"--help"});
   if (chosen != nullptr)
     return run(*chosen, {rest.begin(), rest.end()});
   if (rest.empty()) {

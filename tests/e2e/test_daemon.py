@@ -342,6 +342,15 @@ def test_a_mistake_on_the_command_line_does_not_pass_for_something_else(local):
     assert "`jobs queue`" in aloft.run("jobs", "ls", code=2).stderr
 
 
+def test_help_after_the_command_of_ssh_is_that_commands(local):
+    aloft = local.aloft
+    local.launch("true")
+    for flags in ["-h"], ["--help"], ["-Th"], ["-T", "-h", "/"]:
+        assert aloft.run("ssh", "train", "echo", "got", *flags).stdout.split() == ["got", *flags]
+    for line in ("ssh", "train", "-h"), ("ssh", "-h", "train", "true"), ("help", "ssh", "train", "true"):
+        assert "Open a shell" in aloft.run(*line).stdout
+
+
 def test_nothing_is_spent_or_destroyed_without_consent(local):
     aloft = local.aloft
     assert "-y" in aloft.run("launch", "--infra", "local", "true", code=1).stderr
