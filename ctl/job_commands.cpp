@@ -133,8 +133,12 @@ outcome cancel_jobs(const arguments& given) {
     return usage_error("say in one way which jobs to cancel",
                        "give their numbers, --sweep, --name, --pool or --all");
   ALOFT_LET(daemon, client::locate());
-  if (!given.has("yes"))
+  if (!given.has("yes")) {
+    // A job that does not exist is not asked about.
+    for (const auto id : ids->empty() ? *sweeps : *ids)
+      ALOFT_TRY(daemon.call({"GET", fmt::format("/v1/jobs/{}", id)}));
     ALOFT_TRY(confirm("cancel " + parts.front(), default_answer::no));
+  }
   ALOFT_LET(cancelled, daemon.post<std::vector<managed_id>>("/v1/jobs/cancellations", to_json(which)));
   if (cancelled.empty()) {
     say("nothing to cancel: no unfinished job matches " + parts.front());

@@ -113,6 +113,18 @@ outcome run_task(const arguments& given, const std::vector<std::string>& entry_p
   return done;
 }
 
+/// Fails without asking if the cluster or one of the jobs does not exist.
+result<void> confirm_cancellation(client& daemon, const api::submission& submission) {
+  const auto cluster = "/v1/clusters/" + percent_encode(submission.cluster);
+  ALOFT_TRY(daemon.call({"GET", cluster}));
+  for (const auto job : submission.jobs)
+    ALOFT_TRY(daemon.call({"GET", fmt::format("{}/jobs/{}", cluster, job)}));
+  const auto which = submission.all_jobs       ? "all jobs"
+                     : submission.jobs.empty() ? "the newest running job"
+                                               : name_jobs(submission.jobs);
+  return confirm(fmt::format("cancel {} on {}", which, submission.cluster), default_answer::no);
+}
+
 } // namespace
 
 outcome launch(const arguments& given) {
@@ -159,12 +171,8 @@ outcome cancel(const arguments& given) {
   if (submission.all_jobs && !submission.jobs.empty())
     return usage_error("name jobs or cancel all, but not both");
   ALOFT_LET(daemon, client::locate());
-  if (!given.has("yes")) {
-    const auto which = submission.all_jobs       ? "all jobs"
-                       : submission.jobs.empty() ? "the newest running job"
-                                                 : name_jobs(submission.jobs);
-    ALOFT_TRY(confirm(fmt::format("cancel {} on {}", which, submission.cluster), default_answer::no));
-  }
+  if (!given.has("yes"))
+    ALOFT_TRY(confirm_cancellation(daemon, submission));
   ALOFT_LET(request, submit(daemon, submission));
   return conclude(given, daemon, {request}, done);
 }

@@ -351,6 +351,15 @@ def test_help_after_the_command_of_ssh_is_that_commands(local):
         assert "Open a shell" in aloft.run(*line).stdout
 
 
+def test_cancel_does_not_ask_about_what_does_not_exist(local):
+    aloft = local.aloft
+    local.launch("true")
+    assert "no cluster" in aloft.run("cancel", "trian", 1, code=1).stderr
+    assert "has no job 7" in aloft.run("cancel", "train", 1, 7, code=1).stderr
+    assert "no managed job 7" in aloft.run("jobs", "cancel", 7, code=1).stderr
+    assert "pass -y" in aloft.run("cancel", "train", 1, code=1).stderr
+
+
 def test_nothing_is_spent_or_destroyed_without_consent(local):
     aloft = local.aloft
     assert "-y" in aloft.run("launch", "--infra", "local", "true", code=1).stderr
