@@ -71,14 +71,18 @@ private:
   std::optional<size_t> only_;
 };
 
+bool has_open_attempt(const api::managed_task& task) {
+  return !task.attempts.empty() && !task.attempts.back().ended_at;
+}
+
 } // namespace
 
 std::string describe(const api::managed_job& job) {
   if (job.state == managed_state::cancelled && job.reason.value_or("").starts_with("cancelled "))
     return fmt::format("managed job {} was {}", job.id, *job.reason);
   // Its state stays what it was until the cluster has gone.
-  if ((job.state == managed_state::running || job.state == managed_state::setting_up) &&
-      job.reason.value_or("").contains("its cluster is being taken down"))
+  if ((job.state == managed_state::running || job.state == managed_state::setting_up) && job.reason &&
+      std::ranges::none_of(job.tasks, has_open_attempt))
     return fmt::format("managed job {}: {}", job.id, *job.reason);
   const auto state = job.state == managed_state::failed_setup ? "failed in setup"
                      : job.state == managed_state::setting_up ? "is setting up"
