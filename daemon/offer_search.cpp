@@ -99,13 +99,15 @@ private:
     for (const auto& origin : read) {
       const auto& name = origin.cloud;
       const auto obstacle = obstacles_.find(name);
-      if (obstacle == obstacles_.end() && !has_provider(name))
-        lacking.push_back(name);
-      else if (obstacle != obstacles_.end() && is_one_of_many(obstacle->second))
+      if (obstacle == obstacles_.end()) {
+        if (!has_provider(name))
+          lacking.push_back(name);
+      } else if (is_one_of_many(obstacle->second)) {
         without_account.push_back(name);
-      else if (obstacle != obstacles_.end())
+      } else {
         notices_.push_back(
             fmt::format("{} is priced, but cannot be used: {}", name, obstacle->second.message));
+      }
     }
     if (!without_account.empty())
       notices_.push_back(

@@ -32,7 +32,8 @@ public:
   virtual result<void> scan(const std::string& prefix, order direction, const visitor& visit) const = 0;
 
   /// Applies all of the changes or none, and returns once they would survive a power cut. After
-  /// `no_space` it may be tried again; after any other failure the database must be opened anew.
+  /// `no_space` it may be tried again; after any other failure the database must be opened anew, and may then
+  /// hold the changes.
   virtual result<void> write(const batch& changes) = 0;
 
   /// Makes `directory`, on the same file system, a database that holds all that has been written so far.
