@@ -10,6 +10,7 @@
 
 #include "core/base/text.hpp"
 #include "core/config/workspaces.hpp"
+#include "core/yaml/parse.hpp"
 #include "ctl/console.hpp"
 #include "os/files.hpp"
 #include "os/home.hpp"
@@ -99,6 +100,15 @@ result<variables> read_variables(const arguments& given, const std::string& flag
   return values;
 }
 
+std::optional<size_t> first_line_not_in_utf8(std::string_view text) {
+  for (size_t line = 1; !text.empty(); text.remove_prefix(utf8_length(text))) {
+    if (utf8_length(text) == 0)
+      return line;
+    line += text.front() == '\n' ? 1 : 0;
+  }
+  return std::nullopt;
+}
+
 /// Those whose `-c` is easily taken for `--cluster`.
 bool takes_a_script(std::string_view program) {
   return program == "sh" || program == "bash" || program == "python" || program == "python3";
@@ -114,7 +124,13 @@ bool names_yaml_file(const std::string& word) {
 
 result<source_file> read_source(const std::string& path) {
   ALOFT_LET(text, os::read_file(os::expand_home(path), largest_source_bytes));
-  return source_file{path, std::move(text)};
+  source_file file{path, std::move(text)};
+  if (const auto line = first_line_not_in_utf8(yaml::decode(file).value_or("")))
+    notice(
+        fmt::format("{}:{}: this is not UTF-8, so its bytes are passed on as they are; if they are accents, "
+                    "save the file as UTF-8",
+                    path, *line));
+  return file;
 }
 
 result<task_input> read_entry_point(const std::vector<std::string>& words) {

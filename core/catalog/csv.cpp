@@ -33,6 +33,8 @@ void csv_reader::skip_blanks() {
 }
 
 result<std::span<const std::string_view>> csv_reader::next() {
+  if (file_.text.starts_with("\xff\xfe") || file_.text.starts_with("\xfe\xff"))
+    return fail(ec::invalid, located("the file is in UTF-16"), "save it as CSV in UTF-8");
   while (!rest_.empty()) {
     row_start_ = file_.text.size() - rest_.size();
     fields_.clear();

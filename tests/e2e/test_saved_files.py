@@ -38,6 +38,15 @@ def test_a_task_its_variables_and_the_config(idle, saved):
     assert idle.run("launch", "-y", "-w", "ours", "--env-file", variables, task).stdout == "Grüß\nZoë\n"
 
 
+def test_accents_in_an_old_encoding_draw_a_notice(idle):
+    variables = idle.write("task.env", "A=a\nWHO=Zoë\n".encode("cp1252"))
+    said = idle.run(
+        "validate", "--env-file", variables, idle.write("task.yaml", TASK.encode("cp1252"))
+    ).stderr
+    assert "task.env:2: this is not UTF-8" in said and "task.yaml:2: this is not UTF-8" in said
+    assert "UTF-8" not in idle.run("validate", idle.write("task.yaml", TASK.encode("utf-16"))).stderr
+
+
 def test_a_kubeconfig(kube_lab, idle, saved):
     whole = json.loads(kube_lab.kubectl("config", "view", "--raw", "-o", "json"))
     idle.environment["KUBECONFIG"] = str(idle.write("kubeconfig", saved(yaml.safe_dump(whole))))
@@ -67,10 +76,14 @@ def test_a_catalog(idle, separator):
     idle.start()
     (offer,) = idle.json("launch", "--dryrun", "--infra", "do", "--gpus", "H100")["candidates"]
     assert (offer["instance_type"], offer["price_usd_per_hour"]) == ("big", 3.5)
-    catalog.write_text(rows.replace("3.5", "$3.5").replace("\n\n", "\nsmall,L4,1,4,16,,1,nyc\n"))
-    idle.stop()
-    idle.start()
-    assert (
-        'vms.csv:3: Price cannot be "$3.5"'
-        in idle.run("launch", "--dryrun", "--infra", "do", "--gpus", "H100", code=1).stderr
-    )
+    for contents, cause in [
+        (
+            rows.replace("3.5", "$3.5").replace("\n\n", "\nsmall,L4,1,4,16,,1,nyc\n").encode(),
+            'vms.csv:3: Price cannot be "$3.5"',
+        ),
+        (rows.encode("utf-16"), "vms.csv:1: the file is in UTF-16"),
+    ]:
+        catalog.write_bytes(contents)
+        idle.stop()
+        idle.start()
+        assert cause in idle.run("launch", "--dryrun", "--infra", "do", "--gpus", "H100", code=1).stderr
