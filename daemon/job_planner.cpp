@@ -260,7 +260,10 @@ awaitable<result<planned_pool>> plan_pool(services& daemon, std::string name, ap
     order.bounds = bounds;
     co_return made;
   }
-  ALOFT_CO_TRY(co_await daemon.log_usage.check(by.who));
+  const auto pool = co_await find_pool(daemon, name);
+  // One that is sent again has been accepted already.
+  if (!pool || pool->record.source != order.id)
+    ALOFT_CO_TRY(co_await daemon.log_usage.check(by.who));
   const api::job_submission source{.task = std::move(*sent.task), .uploads = {std::move(sent.uploads)}};
   const managed::run_plan worker{.role = managed::role::worker};
   ALOFT_CO_LET(file, co_await load_now(daemon, source.task, worker));
@@ -282,7 +285,6 @@ awaitable<result<planned_pool>> plan_pool(services& daemon, std::string name, ap
   order.source = to_json(source);
   order.resources = managed::describe_resources(work);
   order.bounds = bounds;
-  const auto pool = co_await find_pool(daemon, name);
   if (!pool)
     co_return made;
   if (const auto present = read_source(daemon, pool->record.source);
