@@ -19,6 +19,7 @@
 #include "agent/processes.hpp"
 #include "agent/protocol/frames.hpp"
 #include "agent/shell.hpp"
+#include "core/base/concealment.hpp"
 #include "core/base/time.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
@@ -162,6 +163,14 @@ private:
     stop(grace);
   }
 
+  /// The agent is not told which of the variables are secrets.
+  secret_parts possible_secrets() const {
+    secret_parts parts;
+    for (const auto& one : work_.environment)
+      add_secret(parts, one.value);
+    return parts;
+  }
+
   /// A script that has failed keeps its own code, since that is the first cause.
   void flush_mounts() {
     while (state_.script_started && mounts_) {
@@ -173,7 +182,8 @@ private:
         state_.reason = done.error().message;
       }
       if (!done)
-        keep(fmt::format("aloft: the job's mounts are not flushed: {}\n", done.error().message));
+        keep(fmt::format("aloft: the job's mounts are not flushed: {}\n",
+                         concealed(done, possible_secrets()).error().message));
       if (!done || *done)
         break;
       await_events(clock::now() + flush_interval);

@@ -35,6 +35,7 @@ struct {
   steady_clock::time_point progress_redrawn;
   std::set<std::string> notices;
   std::string farewell;
+  secret_parts secrets;
 } screen;
 
 bool is_terminal(int fd) {
@@ -81,7 +82,9 @@ std::string label(std::string_view text, colour paint) {
 }
 
 /// Later lines are indented, so that none can pass for a message of its own.
-std::string printable_lines(std::string_view text) {
+std::string printable_lines(std::string_view message) {
+  std::string text{message};
+  conceal(text, screen.secrets);
   std::vector<std::string> lines;
   for (const auto line : split(trim(text), '\n'))
     lines.push_back(printable(line));
@@ -105,7 +108,8 @@ void draw_progress() {
   screen.progress_redrawn = steady_clock::now();
   const auto elapsed = screen.progress_redrawn - screen.progress_began;
   const auto clock = elapsed < 2s ? "" : fmt::format(" ({}s)", elapsed / 1s);
-  const auto text = screen.detail.empty() ? screen.progress : screen.progress + ": " + screen.detail;
+  auto text = screen.detail.empty() ? screen.progress : screen.progress + ": " + screen.detail;
+  conceal(text, screen.secrets);
   const auto spinner = std::string_view{"|/-\\"}.substr(elapsed / 125ms % 4, 1);
   write_message(fmt::format("{} {}{}", label(spinner, colour::cyan),
                             clipped_to_terminal(printable(text), clock.size() + 3),
@@ -152,6 +156,11 @@ results_diverted::results_diverted() {
 
 results_diverted::~results_diverted() {
   screen.results_fd = STDOUT_FILENO;
+}
+
+void hide_in_messages(const secret_parts& secrets) {
+  for (const auto& part : secrets)
+    add_secret(screen.secrets, part);
 }
 
 void say(std::string_view line) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/base/concealment.hpp"
 #include "core/base/failure.hpp"
 
 /// Results go to standard output, and all else to standard error. Every message is made printable here.
@@ -22,6 +23,9 @@ struct results_diverted {
   results_diverted(const results_diverted&) = delete;
   ~results_diverted();
 };
+
+/// From now on, messages and progress have stars for these.
+void hide_in_messages(const secret_parts& secrets);
 
 void say(std::string_view line);
 /// Shows each distinct text once.

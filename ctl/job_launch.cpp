@@ -80,8 +80,7 @@ result<pipeline> load_locally(const api::job_submission& sent) {
     notice(found.message);
   for (const auto& loaded : file.tasks) {
     ALOFT_TRY(notices_of(loaded));
-    for (const auto& source : local_sources(loaded.task, purpose::launch))
-      ALOFT_TRY(check_present(source));
+    ALOFT_TRY(check_all_present(loaded.task, purpose::launch));
   }
   for (const auto& [name, values] : sent.sweep) {
     const auto another =

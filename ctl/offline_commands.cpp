@@ -26,7 +26,7 @@ result<std::vector<std::string>> judge(const std::string& path, task_input input
   const auto whole = load_pipeline(registered_rules(), input, purpose::validate).value_or(pipeline{});
   for (const auto& loaded : whole.tasks)
     for (const auto& source : local_sources(loaded.task, purpose::validate))
-      if (const auto present = check_present(source); !present)
+      if (const auto present = concealed(check_present(source), loaded.task.secrets_in_paths); !present)
         notices.push_back(path + ": " + present.error().message);
   return notices;
 }

@@ -105,8 +105,7 @@ outcome apply_pool(const arguments& given) {
     input.file = std::move(file);
     ALOFT_LET(loaded, load_task(registered_rules(), input, purpose::worker));
     ALOFT_TRY(notices_of(loaded));
-    for (const auto& source : local_sources(loaded.task, purpose::launch))
-      ALOFT_TRY(check_present(source));
+    ALOFT_TRY(check_all_present(loaded.task, purpose::launch));
     sent.task = std::move(input);
     work = std::move(loaded.task);
   } else if (!sent.workers) {

@@ -34,8 +34,7 @@ result<task> load_locally(const arguments& given, const std::vector<std::string>
   ALOFT_LET(loaded, load_task(registered_rules(), input, use));
   // The daemon sends the notices, along with its own.
   ALOFT_TRY(notices_of(loaded));
-  for (const auto& source : local_sources(loaded.task, use))
-    ALOFT_TRY(check_present(source));
+  ALOFT_TRY(check_all_present(loaded.task, use));
   submission.task = std::move(input);
   return std::move(loaded.task);
 }

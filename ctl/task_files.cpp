@@ -108,6 +108,13 @@ result<void> check_present(const file_source& source) {
   return {};
 }
 
+result<void> check_all_present(const task& work, purpose use) {
+  hide_in_messages(work.secrets_in_paths);
+  for (const auto& source : local_sources(work, use))
+    ALOFT_TRY(check_present(source));
+  return {};
+}
+
 result<void> check_sources_are_spared(const task& work, purpose use) {
   const auto sources = local_sources(work, use);
   for (const auto& mount : sources)
@@ -121,6 +128,7 @@ result<void> check_sources_are_spared(const task& work, purpose use) {
 }
 
 result<task_files> read_task_files(const task& work, purpose use) {
+  ALOFT_TRY(check_all_present(work, use));
   task_files all;
   if (const auto* repository = std::get_if<git_source>(&work.workdir)) {
     ALOFT_LET(checkout, git_checkout::fetch(*repository));
@@ -132,7 +140,6 @@ result<task_files> read_task_files(const task& work, purpose use) {
     all.checkout = std::move(checkout);
   }
   for (auto& source : local_sources(work, use)) {
-    ALOFT_TRY(check_present(source));
     for (const auto& other : work.local_mounts)
       if (source.target && other.target.starts_with(*source.target + '/') &&
           !os::is_directory(os::expand_home(source.path)))

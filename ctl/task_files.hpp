@@ -26,6 +26,8 @@ std::vector<file_source> local_sources(const task& work, purpose use);
 
 /// Why the source cannot be read, if that shows at a glance.
 result<void> check_present(const file_source& source);
+/// For each of its `local_sources`. From here on, messages hide the secrets in its paths.
+result<void> check_all_present(const task& work, purpose use);
 
 /// For a node that is this very machine, where a mount laid over its own source would undo later edits.
 result<void> check_sources_are_spared(const task& work, purpose use);

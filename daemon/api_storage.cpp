@@ -30,6 +30,8 @@ api_reply delete_bucket(api_call& call) {
   if (found.empty() && !url)
     co_return fail(ec::not_found, fmt::format("aloft has made no bucket {}", quote(name)),
                    "it deletes no other; `aloftctl storage ls` lists its own");
+  if (!found.empty())
+    call.announce("delete a bucket", found.front().shown_place().name);
   if (found.size() > 1)
     co_return fail(ec::invalid, fmt::format("several stores have a bucket {}", quote(name)), "pass its url");
   if (!found.empty())

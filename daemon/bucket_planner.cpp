@@ -30,9 +30,14 @@ constexpr auto only_public =
 awaitable<result<bucket_place>> locate(bucket_service& service, bucket_place place, std::string cloud,
                                        const config& workspace) {
   ALOFT_CO_LET(namesakes, co_await service.ledger.records(place.name));
-  for (const auto& one : namesakes)
+  for (const auto& one : namesakes) {
+    if (one.alias == place.name)
+      co_return fail(ec::invalid,
+                     fmt::format("{} only stands for a bucket's name in listings", quote(place.name)),
+                     "pass the name itself as a secret");
     if (place.store.empty() || place.store == one.place.store)
       co_return one.place;
+  }
   ALOFT_CO_LET(store, place.store.empty() ? co_await service.desk.usual_store(std::move(cloud), workspace)
                                           : service.desk.store_named(place.store));
   ALOFT_CO_LET(account, co_await store->own_account(store->login_in(workspace).value_or(store_login{})));

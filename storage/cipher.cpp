@@ -17,6 +17,7 @@ namespace {
 
 constexpr int nonce_bytes = 12;
 constexpr int tag_bytes = 16;
+constexpr std::string_view field_mark = "aloft-sealed:";
 
 enum direction { decrypt = 0, encrypt = 1 };
 
@@ -80,11 +81,15 @@ result<std::string> cipher::unseal(std::string_view sealed) const {
 }
 
 void cipher::seal_field(std::string& text) const {
-  text = to_base64(seal(text));
+  // One that another key sealed stays so, for when that key is put back.
+  if (!text.starts_with(field_mark))
+    text = std::string{field_mark} + to_base64(seal(text));
 }
 
 bool cipher::unseal_field(std::string& text) const {
-  auto plain = unseal(from_base64(text).value_or(""));
+  if (!text.starts_with(field_mark))
+    return false;
+  auto plain = unseal(from_base64(text.substr(field_mark.size())).value_or(""));
   if (plain)
     text = std::move(*plain);
   return plain.has_value();

@@ -1,6 +1,7 @@
 #include "storage/sealed_paths.hpp"
 
 #include <functional>
+#include <utility>
 
 namespace aloft::storage {
 namespace {
@@ -24,8 +25,12 @@ void each_path(cluster_record& record, const path_visitor& visit) {
     visit(use.sub_path);
     if (use.storage_class)
       visit(*use.storage_class);
-    for (auto& [name, value] : use.labels)
+    for (auto& [label, value] : std::exchange(use.labels, {})) {
+      auto name = label;
+      visit(name);
       visit(value);
+      use.labels.emplace(std::move(name), std::move(value));
+    }
   }
   for (auto& use : record.buckets) {
     for (auto* field : {&use.target, &use.place.account, &use.place.name, &use.path})

@@ -24,7 +24,8 @@ void add_secret(secret_parts& parts, std::string_view secret) {
 }
 
 bool holds_any(std::string_view text, const secret_parts& parts) {
-  return std::ranges::any_of(parts, [&](const std::string& part) { return text.contains(part); });
+  return std::ranges::any_of(
+      parts, [&](const std::string& part) { return part.size() > stars.size() && text.contains(part); });
 }
 
 void conceal(std::string& text, const secret_parts& parts) {

@@ -267,11 +267,11 @@ result<void> resolve_variables(node& document, const task_input& input, purpose 
     const auto used = std::exchange(filler.used_secrets, {});
     if (used.empty())
       continue;
+    for (const auto& name : used)
+      add_secret(out.secrets_in_paths, out.secrets.at(name));
     workdir_is_secret = workdir_is_secret || key.text == "workdir";
     if (key.text != "file_mounts" && key.text != "volumes")
       continue;
-    for (const auto& name : used)
-      add_secret(out.secrets_in_paths, out.secrets.at(name));
     report.notice(
         key.at,
         fmt::format("a secret is substituted into {}, so nodes and the provider will show it", key.text),

@@ -73,6 +73,8 @@ def test_in_the_names_and_paths_of_buckets(fuse, s3, idle):
     witness.launch(*local, command=("jobs", "launch"), file_mounts=mounts, run="true")
     (alias,) = buckets(idle)
     assert "is in use" in witness.run("storage", "delete", "-y", alias, code=1).stderr
+    assert "only stands for" in witness.launch(*local, file_mounts={"a": {"name": alias}}, code=1).stderr
+    assert '"***"' in witness.launch(*local, workdir="$TOKEN", code=1).stderr
     witness.look_around()
 
     witness.restart()

@@ -59,7 +59,8 @@ TEST_CASE("paths that hold a secret are stored encrypted, and a lost key loses o
   auto& record = original.record;
   record.secrets_in_paths = {"marker"};
   record.writable_paths = {{"/marker"}};
-  record.volumes = {{.target = "/v/marker", .sub_path = "marker", .name = "data"}};
+  record.volumes = {
+      {.target = "/v/marker", .sub_path = "marker", .name = "data", .labels = {{"marker", "marker"}}}};
   record.buckets = {{"/b/marker", {"s3", "marker", "marker"}, "marker"}};
   record.offer.bucket_mount_points = std::vector<std::string>{"/b/marker"};
   original.offers = std::make_shared<const std::vector<offer>>(std::vector{record.offer});
@@ -73,11 +74,18 @@ TEST_CASE("paths that hold a secret are stored encrypted, and a lost key loses o
     CHECK(*loaded.offers == *original.offers);
     CHECK(state.records().live_records().value().at(0).second == record);
   }
+  const auto key = os::read_file(home / "state/secret.key").value();
   REQUIRE(os::remove_tree(home / "state/secret.key"));
+  {
+    auto state = state_directory::open(home / "state").value();
+    const auto loaded = state.records().load_cluster({"c1"}).value().value();
+    CHECK(loaded.record.nodes == record.nodes);
+    CHECK(loaded.record.volumes.at(0).name == "data");
+    store_new(state, {loaded.record});
+  }
+  REQUIRE(os::replace_file(home / "state/secret.key", key, os::durability::cached));
   const auto state = state_directory::open(home / "state").value();
-  const auto loaded = state.records().load_cluster({"c1"}).value().value();
-  CHECK(loaded.record.nodes == record.nodes);
-  CHECK(loaded.record.volumes.at(0).name == "data");
+  CHECK(state.records().load_cluster({"c1"}).value().value().record == record);
 }
 
 TEST_CASE("only what changed is written") {

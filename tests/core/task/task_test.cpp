@@ -247,7 +247,8 @@ file_mounts: {/data/$SHORT: $URL})")
   std::string text = "cannot grab bucket-path of s3://bucket, at s3://bucket/bucket-path";
   conceal(text, parts);
   CHECK(text == "cannot grab *** of s3://***, at ***");
-  CHECK(holds_any("/data/ab", parts));
+  CHECK(holds_any("my-bucket", parts));
+  CHECK(!holds_any("/data/ab", parts));
 }
 
 TEST_CASE("what a task may hold is bounded") {
