@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "core/base/encoding.hpp"
+#include "core/base/text.hpp"
 #include "os/system.hpp"
 
 namespace aloft::scp {
@@ -83,10 +84,16 @@ awaitable<result<void>> vigil::pause() {
   co_return result<void>{};
 }
 
+bool has_contents(const json_value& reply) {
+  return reply["contents"].is_list() || (reply["contents"].is_null() && reply["totalCount"].integer() == 0);
+}
+
 cloud::call call_to(std::string purpose, std::string method, std::string_view path, const json_value& body) {
   auto made = cloud::json_call(std::move(purpose), std::move(method),
                                fmt::format("https://openapi.samsungsdscloud.com{}", path), body);
   made.request.repeatable = made.request.method != "POST";
+  // Refusals are told apart by their words.
+  made.request.headers.push_back({"X-Cmp-Language", "en-US"});
   made.limits = {any_call};
   return made;
 }
@@ -121,6 +128,21 @@ awaitable<result<json_value>> client::send_when_free(cloud::call wanted) {
   }
 }
 
+awaitable<result<json_value>> client::send_about(collection kind, std::vector<std::string> ids,
+                                                 cloud::call wanted) {
+  auto reply = co_await send(std::move(wanted));
+  if (reply || reply.error().code != ec::forbidden)
+    co_return reply;
+  const auto listed = co_await list(kind);
+  // Unless the listing is refused too, it is not known to be the key's fault.
+  if (!listed)
+    co_return fail(listed.error().code == ec::forbidden ? reply.error() : listed.error());
+  for (const auto& id : ids)
+    if (std::ranges::none_of(*listed, [&](const json_value& item) { return kind.id_of(item) == id; }))
+      co_return fail(ec::not_found, fmt::format("SCP no longer has the {} {}", kind.noun, printable(id)));
+  co_return reply;
+}
+
 awaitable<result<std::optional<std::vector<json_value>>>> client::read_pages(const collection& kind,
                                                                              const filters& wanted) {
   std::vector<json_value> items;
@@ -134,7 +156,7 @@ awaitable<result<std::optional<std::vector<json_value>>>> client::read_pages(con
                                               kind.path + '?' + cloud::form_text(query))));
     const auto count = reply["totalCount"].integer();
     const auto contents = reply["contents"].items();
-    if (!count || *count < 0 || !reply["contents"].is_list() ||
+    if (!count || *count < 0 || !has_contents(reply) ||
         std::ranges::any_of(contents, [&](const auto& item) { return kind.id_of(item).empty(); }))
       co_return fail(ec::unavailable, fmt::format("SCP's list of {}s lacks a field", kind.noun));
     if (total.value_or(*count) != *count || (contents.empty() && *count > 0))

@@ -43,6 +43,9 @@ private:
   int pauses_ = 0;
 };
 
+/// Whether a reply has its `contents`. With a count of 0 it needs none, as for the vendor's own client.
+bool has_contents(const json_value& reply);
+
 /// SCP has no idempotency key, so a POST is never `repeatable`.
 cloud::call call_to(std::string purpose, std::string method, std::string_view path,
                     const json_value& body = {});
@@ -60,6 +63,10 @@ public:
   awaitable<result<json_value>> send(cloud::call wanted);
   /// Waits for that to pass.
   awaitable<result<json_value>> send_when_free(cloud::call wanted);
+
+  /// For a call about these objects. SCP may answer 403 for one that has been deleted, so such a refusal
+  /// becomes `not_found` if a listing can be had and lacks any of them.
+  awaitable<result<json_value>> send_about(collection kind, std::vector<std::string> ids, cloud::call wanted);
 
   /// All pages, each item with an id. It never fails with `not_found`.
   awaitable<result<std::vector<json_value>>> list(collection kind, filters wanted = {});

@@ -153,8 +153,9 @@ awaitable<result<bool>> firewalls::delete_gateway_rules(std::function<bool(const
   }
   for (const auto& [firewall_id, ids] : ids_by_firewall) {
     const auto body = json_value::object({{"ruleDeletionType", "PARTIAL"}, {"ruleIds", ids}});
-    ALOFT_CO_TRY(as_deletion(co_await project_.send(
-        call_to("delete firewall rules", "DELETE", rules_of_firewall(firewall_id).path, body))));
+    const auto rules = rules_of_firewall(firewall_id);
+    auto call = call_to("delete firewall rules", "DELETE", rules.path, body);
+    ALOFT_CO_TRY(as_deletion(co_await project_.send_about(rules, ids, std::move(call))));
   }
   co_return any_is_left;
 }
@@ -165,10 +166,13 @@ awaitable<result<bool>> firewalls::delete_groups(cluster_id cluster) {
   // An item with no name would have passed the search, and may be anybody's.
   if (std::ranges::any_of(found, [](const json_value& one) { return one["securityGroupName"].is_null(); }))
     co_return fail(ec::unavailable, "SCP lists a security group with no name");
-  for (const auto& one : found)
-    if (!is_going(groups(), one))
-      ALOFT_CO_TRY(as_deletion(co_await project_.send(
-          call_to("delete a security group", "DELETE", groups().path_of(groups().id_of(one))))));
+  for (const auto& one : found) {
+    if (is_going(groups(), one))
+      continue;
+    const std::vector ids{groups().id_of(one)};
+    auto call = call_to("delete a security group", "DELETE", groups().path_of(ids.front()));
+    ALOFT_CO_TRY(as_deletion(co_await project_.send_about(groups(), ids, std::move(call))));
+  }
   co_return !found.empty();
 }
 

@@ -51,7 +51,7 @@ awaitable<result<std::map<std::string, std::string>>> groundwork::zones() {
   ALOFT_CO_LET(project, co_await project_.project_id());
   const auto path = fmt::format("/project/v3/projects/{}/zones", percent_encode(project));
   ALOFT_CO_LET(reply, co_await project_.send_when_free(call_to("list the service zones", "GET", path)));
-  if (!reply["contents"].is_list())
+  if (!has_contents(reply))
     co_return fail(ec::unavailable, "SCP's list of service zones lacks a field");
   std::map<std::string, std::string> ids;
   for (const auto& zone : reply["contents"].items())

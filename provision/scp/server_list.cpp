@@ -19,7 +19,7 @@ constexpr duration patience_for_details = 1min;
 constexpr std::pair<std::string_view, instance_state> states[] = {
     {"RUNNING", instance_state::running}, {"STOPPING", instance_state::stopping},
     {"STOPPED", instance_state::stopped}, {"TERMINATING", instance_state::broken},
-    {"TERMINATED", instance_state::gone},
+    {"TERMINATED", instance_state::gone}, {"DELETED", instance_state::gone},
 };
 
 instance_state state_named(std::string_view word) {
@@ -41,10 +41,14 @@ collection virtual_servers() {
           "/virtual-server/v4/virtual-servers"};
 }
 
+awaitable<result<json_value>> send_about_server(client& project, std::string server_id, cloud::call wanted) {
+  return project.send_about(virtual_servers(), {std::move(server_id)}, std::move(wanted));
+}
+
 awaitable<result<json_value>> details_of(client& project, std::string server_id) {
-  co_return as_part_of_listing(
-      co_await project.send(call_to("describe a virtual server", "GET",
-                                    "/virtual-server/v3/virtual-servers/" + percent_encode(server_id))));
+  auto call = call_to("describe a virtual server", "GET",
+                      "/virtual-server/v3/virtual-servers/" + percent_encode(server_id));
+  co_return as_part_of_listing(co_await send_about_server(project, std::move(server_id), std::move(call)));
 }
 
 awaitable<result<std::vector<instance>>> server_list::fetch(std::map<std::string, std::string> launched,
@@ -138,8 +142,8 @@ awaitable<result<std::string>> server_list::public_address_of(std::string id) {
   if (const auto known = public_addresses_.find(id);
       known != public_addresses_.end() && cloud::now() < known->second.at + public_address_life)
     co_return known->second.address;
-  ALOFT_CO_LET(reply, as_part_of_listing(co_await project_.send(call_to(
-                          "list a server's interfaces", "GET", virtual_servers().path_of(id) + "/nics"))));
+  auto call = call_to("list a server's interfaces", "GET", virtual_servers().path_of(id) + "/nics");
+  ALOFT_CO_LET(reply, as_part_of_listing(co_await send_about_server(project_, id, std::move(call))));
   for (const auto& nic : reply["contents"].items()) {
     if (const auto& address = nic["natIp"].text(); !address.empty()) {
       public_addresses_[id] = {address, cloud::now()};

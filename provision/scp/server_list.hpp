@@ -9,6 +9,9 @@ namespace aloft::scp {
 
 collection virtual_servers();
 
+/// Fails with `not_found` if the server is gone, however SCP says so.
+awaitable<result<json_value>> send_about_server(client& project, std::string server_id, cloud::call wanted);
+
 awaitable<result<json_value>> details_of(client& project, std::string server_id);
 
 /// Turns SCP's listing into our instances. It has neither a node's name nor its public address, so each takes

@@ -42,6 +42,8 @@ json_value server_body(const offer& chosen, const std::string& owner, const std:
        {"imageId", parts.image_id},
        {"keyPairId", parts.key_pair_id},
        {"securityGroupIds", json_value::list({parts.place.group_id})},
+       // The others commit to one or three years.
+       {"contractDiscount", "None"},
        {"deletionProtectionEnabled", false},
        {"nic", json_value::object({{"subnetId", parts.place.network.subnet_id}, {"natEnabled", true}})},
        {"blockStorage", json_value::object({{"blockStorageName", name},
@@ -141,8 +143,8 @@ private:
     co_return result<void>{};
   }
 
-  awaitable<result<void>> give_order(cloud::call order) {
-    auto reply = co_await project_.send(std::move(order));
+  awaitable<result<void>> give_order(std::string id, cloud::call order) {
+    auto reply = co_await send_about_server(project_, std::move(id), std::move(order));
     if (!reply && reply.error().code == ec::conflict)
       reply.error().code = ec::unavailable;
     ALOFT_CO_TRY(reply);
@@ -155,8 +157,8 @@ private:
     for (const auto& id : ids) {
       result<void> ordered;
       if (!listed_.is_going(id))
-        ordered =
-            co_await give_order(call_to("delete a virtual server", "DELETE", virtual_servers().path_of(id)));
+        ordered = co_await give_order(
+            id, call_to("delete a virtual server", "DELETE", virtual_servers().path_of(id)));
       if (ordered)
         listed_.note_deletion(id);
       else
@@ -172,8 +174,8 @@ private:
 
   awaitable<result<void>> switch_power(const std::string& id, const std::string& verb) {
     listed_.note_switch(id);
-    return give_order(call_to(verb + " a virtual server", "POST", virtual_servers().path_of(id) + '/' + verb,
-                              json_value::object({})));
+    return give_order(id, call_to(verb + " a virtual server", "POST",
+                                  virtual_servers().path_of(id) + '/' + verb, json_value::object({})));
   }
 
   awaitable<result<void>> stop_instance(std::string id) override { return switch_power(id, "stop"); }

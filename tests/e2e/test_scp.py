@@ -164,6 +164,38 @@ def an_error_fails_a_new_server_over_but_keeps_one_that_has_run(site):
 
 
 @suite.case(cloud=True)
+def a_403_means_gone_only_for_a_server_that_is_not_listed(site):
+    cloud = site.cloud
+    cloud.status_of_the_missing = 403
+    site.launch("true")
+    cloud.forbids_deletion = True
+    site.aloft.run("down", "-y", "--async", "train")
+    site.await_reason("may not delete servers")
+    assert site.status()["state"] == "terminating"
+    cloud.vanish(site.machine())
+    site.restart()
+    site.await_state(None)
+    assert cloud.leftovers() == []
+
+
+@suite.case(cloud=True)
+def a_server_that_is_listed_as_deleted_is_gone(site):
+    site.launch("true")
+    machine = site.machine()
+    site.cloud.odd_states[machine.id] = "DELETED"
+    eventually(lambda: site.refreshed_state() == "degraded", "the loss to show")
+    site.cloud.vanish(machine)
+
+
+@suite.case(cloud=True)
+def an_empty_list_needs_no_contents(site):
+    site.cloud.nulls_empty_pages = True
+    site.aloft.run("check", "scp")
+    site.launch("true")
+    site.down()
+
+
+@suite.case(cloud=True)
 def the_task_shapes_the_server_within_scps_limits(site):
     cloud = site.cloud
     assert "300" in site.launch("--disk-size", 301, "true", code=1).stderr

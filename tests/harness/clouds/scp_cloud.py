@@ -62,6 +62,8 @@ class FakeScp(ScpNetworks):
         self.encodes_scripts = False
         # Whether a server's details have its start script.
         self.repeats_scripts = True
+        # Whether the key lacks the right to delete servers.
+        self.forbids_deletion = False
         self._private_key = f"private{secrets.token_hex(16)}"
         self._host_numbers = itertools.count(2)
         for zone_id in self.zones:
@@ -116,6 +118,7 @@ class FakeScp(ScpNetworks):
 
     def check_request(self, request: Request) -> None:
         operation = self._operation(request)
+        assert request.headers.get("x-cmp-language") == "en-US", "it reads refusals in English only"
         assert query_of(request).keys() <= set(operation.query.split()), request.path
         Draft202012Validator(operation.body).validate(body_of(request))
 
@@ -171,7 +174,9 @@ class FakeScp(ScpNetworks):
 
     def _server(self, asked: Asked, server_id: str) -> Server:
         if server_id not in asked.account.servers:
-            raise RefusalError(404, {"message": f"Virtual server {server_id} does not exist."})
+            raise RefusalError(
+                self.status_of_the_missing, {"message": f"Virtual server {server_id} does not exist."}
+            )
         return asked.account.servers[server_id]
 
     def _summary(self, server: Server) -> Json:
@@ -250,6 +255,8 @@ class FakeScp(ScpNetworks):
     @route(f"DELETE {SERVERS}/{{id}}", Verb.TERMINATE, 202)
     def delete_server(self, asked: Asked, server_id: str) -> Json:
         server = self._server(asked, server_id)
+        if self.forbids_deletion:
+            raise RefusalError(403, {"message": "The key may not delete servers."})
         # A planted copy never finishes booting.
         self.destroy(self._resting(asked, server_id, State.RUNNING, State.STOPPED) if server.host else server)
         return self.accepted(server_id)

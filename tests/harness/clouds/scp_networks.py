@@ -41,6 +41,10 @@ class ScpNetworks(RestCloud):
         super().__init__(lab)
         # While this is set, a firewall takes no order.
         self.firewalls_are_busy = False
+        # The status for an object that does not exist. The vendor's own client expects either 403 or 404.
+        self.status_of_the_missing = 404
+        # Whether an empty page has null for its contents.
+        self.nulls_empty_pages = False
         self._pending: list[tuple[float, Callable[[], object]]] = []
 
     def serve(self, request: Request, call: Call) -> Reply:
@@ -59,7 +63,7 @@ class ScpNetworks(RestCloud):
 
     def find(self, account: Account, kind: str, object_id: str) -> Json:
         if object_id not in account.objects[kind]:
-            raise RefusalError(404, {"message": f"{kind} {object_id} does not exist."})
+            raise RefusalError(self.status_of_the_missing, {"message": f"{kind} {object_id} does not exist."})
         return account.objects[kind][object_id]
 
     def ready(self, account: Account, kind: str, object_id: str) -> Json:
@@ -70,7 +74,8 @@ class ScpNetworks(RestCloud):
     def page(self, asked: Asked, items: list[Json], size: int = 10_000) -> Json:
         size = min(size, int(asked.query.get("size", 20)))
         first = int(asked.query.get("page", 0)) * size
-        return {"contents": items[first : first + size], "totalCount": len(items)}
+        contents = None if self.nulls_empty_pages and not items else items[first : first + size]
+        return {"contents": contents, "totalCount": len(items)}
 
     def search(self, asked: Asked, kind: str, path: str, **values: str) -> Json:
         """A filter matches any part of a field. An item has only the fields that the real listing has."""

@@ -1,7 +1,8 @@
 """What SCP's first-generation API takes and gives. The vendor publishes no description, so this is ours.
 
 The fields are those of the Go SDK's models, the limits those of the vendor's Terraform provider, and the
-paths SkyPilot's. Every object is closed, and has only what aloft has a reason to send or to read.
+paths and the largest disk SkyPilot's. Every object is closed, and has only what aloft has a reason to send or
+to read.
 """
 
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ def some(item: Schema, least: int = 1) -> Schema:
 
 
 def page_of(item: Schema) -> Schema:
-    return fields(contents=some(item, 0), totalCount={"type": "integer"})
+    return fields(contents=some(item, 0) | {"type": ["array", "null"]}, totalCount={"type": "integer"})
 
 
 ERROR = fields(message=TEXT)
@@ -56,6 +57,7 @@ NEW_SERVER = fields(
     virtualServerName=like("[a-z][a-z0-9-]{1,26}[a-z0-9]"),
     **texts("serviceZoneId serverType imageId keyPairId"),
     securityGroupIds=some(TEXT),
+    contractDiscount=like("None"),
     deletionProtectionEnabled=FLAG,
     nic=fields("natEnabled", subnetId=TEXT, natEnabled=FLAG),
     blockStorage=fields(
