@@ -7,9 +7,51 @@
 #include "provision/cloud/api.hpp"
 
 namespace aloft::vsphere {
+namespace {
+
+constexpr int most_readings = 3;
+
+/// What cannot be read is reported within a success, which would pass for a vCenter with no machines.
+result<void> check_root(const std::vector<managed_object>& all, const reference& folder,
+                        std::string_view purpose) {
+  const auto root = std::ranges::find(all, folder, &managed_object::self);
+  if (root == all.end())
+    return fail(ec::unavailable, fmt::format("vSphere shows no inventory for the call to {}", purpose));
+  if (root->missing.empty())
+    return {};
+  auto why = failure_of(root->missing.begin()->second, purpose);
+  if (why.code != ec::forbidden)
+    why.code = ec::unavailable;
+  return fail(std::move(why));
+}
+
+} // namespace
 
 awaitable<result<element>> client::call(std::string purpose, element method, effect kind) const {
   return session_.call(fingerprint_, std::move(purpose), std::move(method), kind);
+}
+
+awaitable<result<std::optional<std::vector<managed_object>>>> client::read_pages(std::string purpose,
+                                                                                 property_query query) const {
+  ALOFT_CO_LET(as, co_await session_.current());
+  ALOFT_CO_LET(page, co_await call(purpose, retrieval(as.property_collector, query), effect::reads));
+  auto all = objects_in(page);
+  for (size_t pages = 1; !page["token"].text.empty(); ++pages) {
+    auto method = method_call("ContinueRetrievePropertiesEx", as.property_collector,
+                              {field("token", page["token"].text)});
+    // A token is good for one call, and only in the session that was given it.
+    auto next = co_await call(purpose, std::move(method), effect::once);
+    if (!next && next.error().code == ec::forbidden)
+      co_return fail(next.error());
+    // Each page that is promised has an object.
+    if (!next || !(*next)["objects"])
+      co_return std::nullopt;
+    if (pages > cloud::most_pages)
+      co_return fail(ec::unavailable, fmt::format("vSphere's answer to the call to {} has no end", purpose));
+    page = std::move(*next);
+    std::ranges::move(objects_in(page), std::back_inserter(all));
+  }
+  co_return all;
 }
 
 awaitable<result<std::vector<managed_object>>> client::retrieve(std::string purpose,
@@ -18,23 +60,15 @@ awaitable<result<std::vector<managed_object>>> client::retrieve(std::string purp
   const bool is_whole = query.roots.empty();
   if (is_whole)
     query.roots = {as.root_folder};
-  std::vector<managed_object> all;
-  auto method = retrieval(as.property_collector, query);
-  size_t pages = 0;
-  for (std::string token;;) {
-    ALOFT_CO_LET(page, co_await call(purpose, std::move(method), effect::reads));
-    std::ranges::move(objects_in(page), std::back_inserter(all));
-    // Each page that is promised has an object.
-    if (!token.empty() && (!page["objects"] || ++pages > cloud::most_pages))
-      co_return fail(ec::unavailable, fmt::format("vSphere broke off its answer to the call to {}", purpose));
-    token = page["token"].text;
-    if (token.empty())
-      break;
-    method = method_call("ContinueRetrievePropertiesEx", as.property_collector, {field("token", token)});
+  for (int reading = 0; reading < most_readings; ++reading) {
+    ALOFT_CO_LET(all, co_await read_pages(purpose, query));
+    if (!all)
+      continue;
+    if (is_whole)
+      ALOFT_CO_TRY(check_root(*all, as.root_folder, purpose));
+    co_return std::move(*all);
   }
-  if (is_whole && std::ranges::count(all, as.root_folder, &managed_object::self) == 0)
-    co_return fail(ec::unavailable, fmt::format("vSphere shows no inventory for the call to {}", purpose));
-  co_return all;
+  co_return fail(ec::unavailable, fmt::format("vSphere broke off its answer to the call to {}", purpose));
 }
 
 awaitable<result<managed_object>> client::properties_of(std::string purpose, reference object,

@@ -13,7 +13,7 @@ public:
   awaitable<result<element>> call(std::string purpose, element method, effect kind) const;
 
   /// All pages. A query with no root starts at the root folder, which it must ask something of: an answer
-  /// that lacks even that folder is not taken for an empty vCenter.
+  /// that lacks even that folder, or has a fault for it, is not taken for an empty vCenter.
   awaitable<result<std::vector<managed_object>>> retrieve(std::string purpose, property_query query) const;
 
   /// Fails with `not_found` if it does not exist.
@@ -29,6 +29,10 @@ public:
                                       duration patience) const;
 
 private:
+  /// Nothing if a later page was refused or lost.
+  awaitable<result<std::optional<std::vector<managed_object>>>> read_pages(std::string purpose,
+                                                                           property_query query) const;
+
   session& session_;
   std::string fingerprint_;
 };

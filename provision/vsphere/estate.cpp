@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/encoding.hpp"
 #include "core/base/text.hpp"
 #include "core/cluster/accelerators.hpp"
 
@@ -16,6 +17,11 @@ constexpr link links[] = {{"Folder", "childEntity"},
                           {"Datacenter", "hostFolder"},
                           {"ComputeResource", "host"},
                           {"HostSystem", "datastore"}};
+
+/// vCenter lists a name with its `/`, `\` and `%` escaped as in a URL, and shows it to people without.
+bool is_called(std::string_view listed, std::string_view given) {
+  return listed == given || percent_decode(listed) == given;
+}
 
 bool is_gpu(const element& device) {
   constexpr int nvidia = 0x10de;
@@ -125,7 +131,7 @@ int pci_id(const element& number) {
 const machine_template* estate::find_template(std::string_view name, const reference& datacenter) const {
   const machine_template* best = nullptr;
   for (const auto& one : templates)
-    if (one.name == name && (best == nullptr || one.datacenter == datacenter))
+    if (is_called(one.name, name) && (best == nullptr || one.datacenter == datacenter))
       best = &one;
   return best;
 }
@@ -151,7 +157,8 @@ estate estate_from(const std::vector<managed_object>& objects, const std::vector
     const auto& name = object["name"].text;
     if (object["config.template"].is_true())
       found.templates.push_back({name, object.self, all.datacenter_of(object).self});
-    if (!object["resourcePool"] || (!allowed.empty() && std::ranges::count(allowed, name) == 0))
+    const auto names_it = [&](const std::string& given) { return is_called(name, given); };
+    if (!object["resourcePool"] || (!allowed.empty() && std::ranges::none_of(allowed, names_it)))
       continue;
     // A zone is known by its name alone, so of two datacenters' namesakes only the first is used.
     if (auto cluster = cluster_from(object, all);

@@ -13,6 +13,8 @@ namespace {
 
 using enum cloud::meaning;
 
+/// A fault names only its own type, so the subtypes that a clone or a power-on can meet are listed too. Those
+/// of `InvalidState` are not: they last until somebody acts, and a launch should move on.
 constexpr cloud::refusal_rule rules[] = {
     {no_capacity, 0, "InsufficientResourcesFault"},
     {no_capacity, 0, "InsufficientCpuResourcesFault"},
@@ -23,12 +25,31 @@ constexpr cloud::refusal_rule rules[] = {
     {no_capacity, 0, "InsufficientHostCpuCapacityFault"},
     {no_capacity, 0, "InsufficientHostMemoryCapacityFault"},
     {no_capacity, 0, "InsufficientStorageSpace"},
+    {no_capacity, 0, "InsufficientPerCpuCapacity"},
+    {no_capacity, 0, "InsufficientNetworkCapacity"},
+    {no_capacity, 0, "InsufficientNetworkResourcePoolCapacity"},
+    {no_capacity, 0, "InsufficientStandbyResource"},
+    {no_capacity, 0, "InsufficientStandbyCpuResource"},
+    {no_capacity, 0, "InsufficientStandbyMemoryResource"},
+    {no_capacity, 0, "InsufficientVFlashResourcesFault"},
+    {no_capacity, 0, "InsufficientAgentVmsDeployed"},
+    {no_capacity, 0, "NumVirtualCpusExceedsLimit"},
     {no_capacity, 0, "NoDiskSpace"},
     {no_capacity, 0, "NoCompatibleHost"},
+    {no_capacity, 0, "NoCompatibleHostWithAccessToDevice"},
     // A GPU that another machine has taken has no fault of its own.
     {no_capacity, 0, "GenericVmConfigFault", "DevicePowerOn"},
     {over_quota, 0, "NotEnoughLicenses"},
     {over_quota, 0, "VmLimitLicense"},
+    {over_quota, 0, "VramLimitLicense"},
+    {over_quota, 0, "LicenseExpired"},
+    {over_quota, 0, "ExpiredFeatureLicense"},
+    {over_quota, 0, "ExpiredEditionLicense"},
+    {over_quota, 0, "ExpiredAddonLicense"},
+    {over_quota, 0, "InvalidEditionLicense"},
+    {over_quota, 0, "LicenseRestricted"},
+    {over_quota, 0, "LicenseSourceUnavailable"},
+    {over_quota, 0, "NoLicenseServerConfigured"},
     {bad_credentials, 0, "InvalidLogin"},
     {bad_credentials, 0, "PasswordExpired"},
     {bad_credentials, 0, "NotAuthenticated"},
@@ -38,6 +59,7 @@ constexpr cloud::refusal_rule rules[] = {
     {conflict, 0, "InvalidPowerState"},
     {conflict, 0, "ToolsUnavailable"},
     {not_yet, 0, "TaskInProgress"},
+    {not_yet, 0, "VAppTaskInProgress"},
     {not_yet, 0, "ConcurrentAccess"},
     {not_yet, 0, "InvalidState"},
     {troubled, 0, "HostCommunication"},
@@ -50,8 +72,22 @@ constexpr cloud::refusal_rule rules[] = {
 
 constexpr cloud::refusals wording{.rules = rules, .remedy = credential_remedy};
 
-fault fault_from(const element& cause, const std::string& message) {
-  return {cause.type, message, cause["privilegeId"].text};
+cloud::meaning meaning_of(const fault& said) {
+  return wording.meaning_of({0, said.type, said.message});
+}
+
+/// One that means nothing to us may have a cause that does. Only a lack of room or of licences is taken from
+/// there, since what a cause misses or finds taken need not be the machine.
+fault fault_from(const element& detail, const std::string& message) {
+  fault said{detail.type, message, detail["privilegeId"].text};
+  if (meaning_of(said) != unknown)
+    return said;
+  for (const auto* next = &detail["faultCause"]; *next; next = &(*next)["fault"]["faultCause"]) {
+    fault cause{(*next)["fault"].type, fmt::format("{} {}", message, (*next)["localizedMessage"].text)};
+    if (const auto means = meaning_of(cause); means == no_capacity || means == over_quota)
+      return cause;
+  }
+  return said;
 }
 
 } // namespace

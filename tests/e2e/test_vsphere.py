@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness.clouds.fake import Fault, Request, Verb
-from harness.clouds.vsphere_cloud import FakeVsphere
+from harness.clouds.vsphere_cloud import Cause, FakeVsphere
 from harness.clouds.vsphere_sim import XSI_TYPE, fragment
 from harness.sites import eventually
 from harness.suite import Suite
@@ -122,6 +122,86 @@ def a_session_that_expires_is_begun_again(site):
     assert count_of(site, "Login") == 2
     site.cloud.expire_sessions()
     site.down()
+
+
+def check_with_a_mishap_after_the_first_page(site, mishap):
+    cloud = site.cloud
+    write_credentials(site, json.dumps({"vcenters": cloud.entries(cloud.account)[:1]}))
+    cloud.page_size = 2
+
+    def once(content):
+        if content.find("propSet[name='hardware.pciDevice']") is not None:
+            cloud.tamper = lambda _: None
+            mishap()
+
+    cloud.tamper = once
+    site.restart()
+    assert "2 usable hosts, 4 GPUs" in site.aloft.run("check", "vsphere").stdout
+    assert cloud.tamper is not once
+
+
+@suite.case(cloud=True, hosts=0)
+def a_page_that_is_lost_begins_the_reading_again(site):
+    check_with_a_mishap_after_the_first_page(site, lambda: site.cloud.inject(Fault.LOST_REPLY, times=1))
+
+
+@suite.case(cloud=True, hosts=0)
+def a_session_that_ends_between_pages_begins_the_reading_again(site):
+    check_with_a_mishap_after_the_first_page(site, site.cloud.expire_sessions)
+
+
+@suite.case(cloud=True)
+def an_inventory_that_cannot_be_read_is_not_an_empty_one(site):
+    cloud = site.cloud
+    site.launch("true")
+    server = server_of(site)
+
+    def refuse_the_folders(content):
+        if content.find("obj").get("type") == "Folder":
+            del content[1:]
+            fault = '<fault xsi:type="SystemError"><reason>database</reason></fault>'
+            content.append(fragment(f"<missingSet><path>name</path><fault>{fault}</fault></missingSet>"))
+
+    with cloud.lock:
+        cloud.tamper = refuse_the_folders
+        cloud.hidden.add(server.id)
+    assert site.refreshed_state() == "up" and "SystemError" in site.status()["reason"]
+    with cloud.lock:
+        cloud.tamper = lambda _: None
+        cloud.heal()
+    assert site.refreshed_state() == "up" and cloud.destroyed == {}
+
+
+@suite.case(cloud=True, hosts=0)
+def a_fault_is_known_by_its_family_and_by_its_cause(site):
+    full_disk = (
+        '<faultCause><fault xsi:type="NoDiskSpace"><file>a.vmdk</file><datastore>ssd</datastore></fault>'
+        "<localizedMessage>The disk is full.</localizedMessage></faultCause>"
+    )
+    site.cloud.inject(Fault.NO_CAPACITY, Verb.CREATE)
+    for cause, complaint in [
+        (Cause("InsufficientPerCpuCapacity", "Each CPU is too slow."), "has no capacity to clone"),
+        (Cause("VmConfigFault", "It cannot be configured.", full_disk), "has no capacity to clone"),
+        (Cause("LicenseExpired", "It has expired.", "<licenseKey>0</licenseKey>"), "has no quota left"),
+    ]:
+        site.cloud.no_room = cause
+        assert complaint in site.launch("--infra", f"vsphere/{FIRST}", "true", code=1).stderr
+        # It forgets which offers were refused.
+        site.restart()
+
+
+@suite.case(cloud=True)
+def a_template_and_a_cluster_are_named_without_vcenters_escapes(site):
+    listed = {"aloft-template": "ubuntu%2f24.04", "DC0_C0": "100%25-gpu"}
+
+    def escape(content):
+        for name in content.findall("propSet[name='name']/val"):
+            name.text = listed.get(name.text, name.text)
+
+    site.cloud.tamper = escape
+    entries = [one | {"clusters": [{"name": "100%-gpu"}]} for one in site.cloud.entries(site.cloud.account)]
+    write_credentials(site, json.dumps({"vcenters": entries}))
+    assert site.launch("--image-id", "ubuntu/24.04", "echo here").stdout == "here\n"
 
 
 @suite.case(cloud=True)

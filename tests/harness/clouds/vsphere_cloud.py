@@ -53,6 +53,7 @@ NO_SESSION = Cause(
     "The session is not authenticated.",
     '<object type="Folder">group-d1</object><privilegeId>System.View</privilegeId>',
 )
+SPENT_TOKEN = Cause("InvalidProperty", "The token is not known.", "<name>token</name>")
 WRONG_PASSWORD = Cause("InvalidLogin", "Cannot complete login due to an incorrect user name or password.")
 
 
@@ -75,12 +76,15 @@ class FakeVsphere(HostedCloud):
         self.finds_nothing_until_refused = False
         # May change each object of a property collector's answer.
         self.tamper: Callable[[Element], None] = lambda _: None
+        # How a task says that there is no capacity.
+        self.no_room = NO_MEMORY
         self._simulators: dict[str, Simulator] = {}
         self._sessions: dict[str, Account] = {}
         self._expired: list[str] = []
         # The tasks that vcsim does not have, and a test of whether each still runs.
         self._tasks: dict[str, tuple[Cause | str, Callable[[], bool]]] = {}
-        self._pages: dict[str, list[Element]] = {}
+        # By cookie and token. Each is handed out once.
+        self._pages: dict[tuple[str, str], list[Element]] = {}
 
     def simulator(self, region: str) -> Simulator:
         if region not in self._simulators:
@@ -127,7 +131,7 @@ class FakeVsphere(HostedCloud):
             case Fault.BAD_CREDENTIALS:
                 return self._fault(call, WRONG_PASSWORD if call.action == "Login" else NO_SESSION)
             case _:
-                return self._task(call, NO_MEMORY if fault == Fault.NO_CAPACITY else NO_LICENCE)
+                return self._task(call, self.no_room if fault == Fault.NO_CAPACITY else NO_LICENCE)
 
     def serve(self, request: Request, call: Call) -> Reply:
         assert (request.method, request.path) == ("POST", "/sdk")
@@ -144,9 +148,10 @@ class FakeVsphere(HostedCloud):
                 return self._fault(call, NO_SESSION)
             return simulator.post("/sdk", request.body)
         if call.action == "ContinueRetrievePropertiesEx":
-            return self._page(call, self._pages.pop(method.findtext("token", "")))
+            rest = self._pages.pop((cookie, method.findtext("token", "")), None)
+            return self._page(call, cookie, rest) if rest else self._fault(call, SPENT_TOKEN)
         if (task := method.findtext(".//obj", "")) in self._tasks:
-            return self._page(call, [self._task_object(task)])
+            return self._page(call, cookie, [self._task_object(task)])
 
         def forward() -> Reply:
             return simulator.post("/sdk", request.body, cookie)
@@ -154,7 +159,7 @@ class FakeVsphere(HostedCloud):
         if call.action == "FindChild" and self.finds_nothing_until_refused:
             return Reply(200, envelope(Element("FindChildResponse")), dict(HEADERS))
         if call.action in READS:
-            return self._read(call, forward(), self._sessions[cookie])
+            return self._read(call, forward(), cookie)
         assert self._sessions[cookie] is self.account, "it acted as another account"
         if call.action == "CloneVM_Task":
             return self._clone(call, method)
@@ -190,7 +195,7 @@ class FakeVsphere(HostedCloud):
 
     def _clone(self, call: Call, method: Element) -> Reply:
         label = method.findtext("name", "")
-        assert len(label) <= 80, "a machine's name has at most 80 characters"
+        assert len(label) < 80, "a machine's name has fewer than 80 characters"
         for other in self.account.servers.values():
             if (other.region, other.order["label"]) == (call.region, label):
                 self.finds_nothing_until_refused = False
@@ -244,17 +249,17 @@ class FakeVsphere(HostedCloud):
                 self._boot(server)
         return forward()
 
-    def _read(self, call: Call, reply: Reply, account: Account) -> Reply:
+    def _read(self, call: Call, reply: Reply, cookie: str) -> Reply:
         if call.action != "RetrievePropertiesEx" or reply.status != 200:
             return reply
         unseen = self.hidden if call.verb == Verb.LIST else set()
-        if account is not self.account:
+        if self._sessions[cookie] is not self.account:
             unseen = set(self.account.servers)
         objects = [one for one in payload_of(reply.body).iter("objects") if one.findtext("obj") not in unseen]
         for one in objects:
             self._show_guest(one)
             self.tamper(one)
-        return self._page(call, objects)
+        return self._page(call, cookie, objects)
 
     def _show_guest(self, content: Element) -> None:
         """Only the lab's addresses are shown, and a machine is on until its host has stopped."""
@@ -275,12 +280,12 @@ class FakeVsphere(HostedCloud):
             if path == "runtime.powerState" and server and server.state == State.STOPPING:
                 value.text = "poweredOn"
 
-    def _page(self, call: Call, objects: list[Element]) -> Reply:
+    def _page(self, call: Call, cookie: str, objects: list[Element]) -> Reply:
         """vcsim has no pages."""
         page = Element("returnval")
         if rest := objects[self.page_size :]:
             token = f"{'listing' if call.verb == Verb.LIST else 'page'}-{len(self.calls)}"
-            self._pages[token] = rest
+            self._pages[cookie, token] = rest
             page.append(fragment(f"<token>{token}</token>"))
         page.extend(objects[: self.page_size])
         self.simulator(call.region).check(page, "RetrieveResult")
