@@ -62,6 +62,12 @@ def a_create_that_times_out_is_not_made_again_elsewhere(site):
 
 
 @suite.case(cloud=True)
+def a_machine_has_no_identity_by_default(site):
+    site.launch("true")
+    assert "identity" not in only_server(site.cloud).order
+
+
+@suite.case(cloud=True)
 def a_users_group_is_emptied_of_ours_alone(site):
     cloud = site.cloud
     add_users_group(cloud, "Team(1)")

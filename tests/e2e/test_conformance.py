@@ -1,9 +1,11 @@
 """What every provider must do, as far as it can. After each case the site is audited: no node and no other
 object is left, no rule of the vendor's was broken, and no key is in any output, log or stored file."""
 
+import base64
 import json
 import re
 import shutil
+from urllib.parse import unquote_to_bytes
 
 import pytest
 from harness.clouds import all_fakes
@@ -26,6 +28,13 @@ def await_listings(cloud, count):
 
 def cluster_id_of(machine):
     return re.fullmatch(r"train-([0-9a-f]+)-\d+-head", machine.name)[1]
+
+
+def readings_of(body):
+    """As sent, unquoted, and each stretch that may be base64, as a start-up script often is."""
+    plain = unquote_to_bytes(body).replace(b"\\/", b"/")
+    stretches = re.findall(rb"(?:[A-Za-z0-9+/]{4}){4,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", plain)
+    return [body, plain, *map(base64.b64decode, stretches)]
 
 
 def assert_runs_once_on_one_machine(site):
@@ -104,6 +113,19 @@ def a_job_runs_on_its_files_and_down_leaves_nothing(site):
     site.down()
     assert site.status() == {}
     site.audit()
+
+
+@suite.case(cloud=True, quick=True)
+def no_key_of_the_clouds_reaches_a_node(site):
+    site.launch("echo left-at-home > ~/.note")
+    # All is read before any is printed, since the job's own log may be among it.
+    node = site.exec("--env", "MARK=in-env", """all=$(env; grep -rhI '' ~); echo "$all" """)
+    assert "MARK=in-env" in node and "left-at-home" in node.splitlines()
+    bodies = [call.body for call in site.cloud.seen(Verb.CREATE)]
+    assert any(bodies) and site.cloud.secrets()
+    for secret in site.cloud.secrets():
+        assert secret not in node
+        assert not any(secret.encode() in text for body in bodies for text in readings_of(body))
 
 
 @suite.case(cloud=True, quick=True)

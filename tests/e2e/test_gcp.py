@@ -130,6 +130,13 @@ def gpu_direct_sets_the_guest_up_and_gives_the_container_its_settings(site):
 
 
 @suite.case(cloud=True)
+def an_instance_has_no_service_account_by_default(site):
+    site.launch("true")
+    (order,) = site.cloud.orders()
+    assert "serviceAccounts" not in order
+
+
+@suite.case(cloud=True)
 def the_resources_and_settings_reach_the_instance(site):
     cloud = site.cloud
     cloud.give_subnet("corp", cloud.regions[1], "training")

@@ -97,9 +97,10 @@ class Call:
     # Empty if the call is not about one.
     region: str = ""
     limits: tuple[Limit, ...] = ()
-    # The server sets these two. `at` is time.monotonic().
+    # The server sets these three. `at` is time.monotonic().
     at: float = 0
     fault: Fault | None = None
+    body: bytes = field(default=b"", repr=False)
 
 
 @dataclass(frozen=True)
@@ -279,6 +280,7 @@ class FakeCloud(ABC):
         with self.lock:
             call = self.classify(request)
             call.at = request.arrived_at
+            call.body = request.body
             call.fault = self._fault_for(call) if self._keeps_limits(call) else Fault.THROTTLED
             self.calls.append(call)
             reply = self._reply_to(request, call)
