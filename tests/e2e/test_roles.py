@@ -4,6 +4,8 @@ import json
 import re
 
 from harness.aloft import ROOT
+from harness.clouds.fake import Verb
+from harness.clouds.gcp_cloud import FakeGcp
 
 PRIVATE = "s3cr3t-marker"
 ANYONE = "stranger viewer outsider bob ann boss"
@@ -135,6 +137,46 @@ def test_every_route_with_every_role(kubernetes, idle, make_team):
     assert [path for path in kept if PRIVATE.encode() in path.read_bytes()] == []
 
 
+def test_each_kind_of_request_is_refused_to_a_colleague_and_a_viewer(kubernetes, idle, make_team):
+    kubernetes.connect(idle)
+    team = make_team()
+    ann = team.add("ann")
+    team.add("bob")
+    team.add("viewer", "viewer")
+    ann.run("launch", "-y", "-d", "-c", "anns", "--infra", "k8s", "sleep 1000")
+    ann.await_job("anns", 1, "running")
+    requests = {
+        "launch": {"task": TASK},
+        "exec": {"task": TASK},
+        "autostop": {"autostop": {"idle_minutes": 60, "down": True}},
+        "cancel": {"jobs": [1]},
+        "start": {},
+        "stop": {},
+        "down": {},
+    }
+
+    def send(who, kind, cluster="anns"):
+        body = {"kind": kind, "cluster": cluster} | requests[kind]
+        return team.call(who, "PUT", f"/v1/requests/{kind}-{cluster}-of-{who}", body)
+
+    for kind in requests:
+        for who in "bob", "viewer":
+            status, text = send(who, kind)
+            assert status == 403, (kind, who, text)
+    assert send("viewer", "launch", "new")[0] == 403
+    (cluster,) = idle.json("status", "-u")
+    assert (cluster["state"], cluster["autostop"]) == ("up", None)
+    assert [job["state"] for job in ann.json("queue", "anns")] == ["running"]
+
+    # So it was the caller that was refused, and not the request.
+    for kind in requests:
+        status, text = send("ann", kind)
+        if kind == "stop":
+            assert json.loads(text)["code"] == "unsupported", text
+        else:
+            assert status == 200, (kind, text)
+
+
 def test_a_colleagues_cluster_is_reached_only_where_it_is_shared(kubernetes, idle, make_team):
     kubernetes.connect(idle)
     members = {"private": True, "allowed_users": ["ann", "bob"]}
@@ -173,3 +215,17 @@ def test_a_colleagues_cluster_is_reached_only_where_it_is_shared(kubernetes, idl
     trail = [(one["user"], one["action"], one["target"], one["outcome"]) for one in idle.json("audit")]
     assert ("bob", "exec", "dev", "ok") in trail
     assert {one["user"] for one in bob.json("audit")} == {"bob"}
+
+
+def test_only_an_admin_gives_docker_options_that_are_not_granted(hosts, idle, make_team):
+    with FakeGcp(hosts).running() as cloud:
+        cloud.connect(idle)
+        team = make_team(rbac={"users_may_set": {"docker_options": ["--shm-size=*"]}})
+        ann, boss = team.add("ann"), team.add("boss", "admin")
+        launch = ["launch", "-y", "--infra", "gcp", "--gpus", "H100:1", "--image-id", "docker:ubuntu"]
+        privileged = ["--config", "docker.run_options=[--privileged]", "true"]
+        refusal = ann.run(*launch, *privileged, code=1).stderr
+        assert "docker.run_options" in refusal and "admin" in refusal
+        assert ann.json("status") == [] and cloud.seen(Verb.CREATE) == []
+        boss.run(*launch, "--dryrun", *privileged)
+        ann.run(*launch, "--dryrun", "--config", "docker.run_options=[--shm-size=8g]", "true")
