@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+from harness.pools import write_pools
 from harness.waiting import wait_until
 
 FOUR_GPUS = 'for i in 0 1 2 3; do echo "$i, NVIDIA H100 80GB HBM3, 81559"; done'
@@ -44,6 +45,35 @@ def test_a_workspace_has_its_own_contexts(kubernetes, idle, make_team):
     assert (
         "allowed_contexts" in ann.run("launch", "-y", "-w", "none", "--infra", "k8s", "true", code=1).stderr
     )
+
+
+def test_a_workspace_has_its_own_ssh_pools_whatever_a_user_sets(idle, make_team):
+    asked = idle.directory / "asked"
+    idle.install("ssh", f'echo "$@" >> {asked}; exit 255')
+    write_pools(idle, usual={"hosts": ["usual.invalid"]}, spare={"hosts": ["spare.invalid"]})
+    ann = make_team(
+        ssh={"allowed_node_pools": ["usual"]},
+        workspaces={"lab": {"ssh": {"allowed_node_pools": ["spare"]}}},
+    ).add("ann")
+
+    def error(workspace, pool, *flags):
+        return ann.run(
+            "launch", "-y", "-w", workspace, "--infra", f"ssh/{pool}", *flags, "true", code=1
+        ).stderr
+
+    for workspace, pool in ("default", "spare"), ("lab", "usual"):
+        assert f'the pool "{pool}" is not in ssh.allowed_node_pools' in error(workspace, pool)
+        assert "ssh.allowed_node_pools" in error(
+            workspace, pool, "--config", f"ssh.allowed_node_pools=[{pool}]"
+        )
+    own = {"ssh": {"allowed_node_pools": ["usual"]}}
+    ann.write(".sky.yaml", json.dumps(own | {"workspaces": {"lab": own}}))
+    assert "ssh.allowed_node_pools" in error("lab", "usual")
+    assert not asked.exists()
+
+    (ann.project / ".sky.yaml").unlink()
+    assert "allowed_node_pools" not in error("lab", "spare")
+    assert "spare.invalid" in asked.read_text() and "usual.invalid" not in asked.read_text()
 
 
 def test_a_bad_config_leaves_the_old_in_force(idle, make_team):
