@@ -1,5 +1,8 @@
 """What one user may take of a daemon that others share."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
 from harness.api_socket import ApiSocket
 from harness.waiting import wait_until
 
@@ -78,3 +81,28 @@ def test_both_remedies_for_a_full_quota_of_logs_work_without_a_restart(idle):
     idle.configure(daemon={"user_log_quota_mib": 3}, retention={"logs_days": 0})
     wait_until(lambda: not is_over_quota(idle), "the logs to expire")
     idle.run("exec", "a", "true")
+
+
+def test_a_user_has_a_thousand_tokens_at_most(aloft):
+    def issue(count):
+        with closing(ApiSocket(aloft.socket)) as api:
+            return [api.ok("POST", "/v1/tokens", {"user": "ann"}) for _ in range(count)]
+
+    aloft.run("users", "add", "ann")
+    aloft.run("users", "add", "bob")
+    # Side by side, they share their writes to the disk.
+    with ThreadPoolExecutor(20) as threads:
+        tokens, *_ = threads.map(issue, [50] * 20)
+    assert "a user can have 1000 tokens" in aloft.run("users", "token", "ann", code=1).stderr
+    aloft.run("users", "token", "bob")
+    aloft.run("users", "revoke", tokens[0]["id"])
+    aloft.run("users", "token", "ann")
+
+
+def test_a_file_holds_256_tasks_at_most(aloft):
+    def dry_run(count, code):
+        path = aloft.write("many.yaml", "name: many\n" + "---\nresources: {infra: local}\n" * count)
+        return aloft.run("jobs", "launch", "--dryrun", path, code=code).stderr
+
+    dry_run(256, 0)
+    assert "the file holds more than 256 tasks" in dry_run(257, 1)

@@ -198,3 +198,20 @@ TEST_CASE("a task fits a cluster if one of its alternatives does") {
   }));
   CHECK(check_fit("a", two_gpus, 1, {.alternatives = wanted}, alice).has_value() == fits);
 }
+
+TEST_CASE("a cluster takes 10,000 unfinished jobs, counting its backlog") {
+  bench cluster{1};
+  auto& state = cluster.up().state;
+  cluster.exec(0);
+  for (std::int64_t place = 0; state.jobs.size() + state.backlog.size() < 9'999; ++place)
+    state.backlog.others.try_emplace({0, place});
+  const auto submit = [&](const std::string& id) {
+    const exec_command exec{{.alternatives = {{}}, .work = {.run = "x"}}};
+    return admit(state, command{{id}, state.record.name, alice, {}, exec}, cluster.now);
+  };
+  REQUIRE(submit("the-last"));
+  const auto refused = submit("one-more");
+  REQUIRE(!refused);
+  CHECK(refused.error().code == ec::unavailable);
+  CHECK_THAT(refused.error().message, Contains("has 10000 unfinished jobs"));
+}

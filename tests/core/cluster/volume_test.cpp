@@ -174,3 +174,16 @@ TEST_CASE("a volume's type is stored with underscores, and shown with dashes") {
   CHECK_THAT(stored, Contains(R"("type":"runpod_network_volume")"));
   CHECK(to_string(from_json<volume_record>(stored).value().wanted.type) == "runpod-network-volume");
 }
+
+TEST_CASE("the daemon takes 10,000 volumes") {
+  volume_table volumes;
+  while (volumes.size() < 9'999)
+    volumes.try_emplace(std::to_string(volumes.size()));
+  const auto applied = [&](const std::string& name) {
+    return error_of(admit(volumes, {}, {alice, apply_volume_command{definition(name)}}, {1, "t" + name}));
+  };
+  CHECK(applied("the-last") == "no error");
+  CHECK(applied("one-more") == "the daemon has 10000 volumes, which is its limit");
+  CHECK(applied("the-last") == "no error");
+  CHECK(volumes.size() == 10'000);
+}
