@@ -385,7 +385,8 @@ result<void> check_privileges(const config& settings, const caller& by, std::str
   return fail(
       ec::forbidden,
       fmt::format("only an admin can set {}: it would act with the daemon's rights", join(keys, ", ")),
-      "ask an admin to put it in the daemon's config.yaml, or to allow it in rbac.users_may_set");
+      "ask an admin to put it in the daemon's config.yaml; rbac.users_may_set can allow users some of "
+      "pod_config, remote_identity and run_options");
 }
 
 } // namespace aloft::daemon

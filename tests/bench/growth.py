@@ -12,13 +12,14 @@ from bench.measure import Figure, fresh_user, timed
 
 ROUNDS = 7
 MOST_RATIO = 12
+DRY_RUN = "--dryrun", "--infra", "local"
 
 # Writes an input of that size, and gives the command that takes it.
 Writer = Callable[[Aloft, int], list[str]]
 
 
 def launch_of(aloft: Aloft, count: int, **fields: Any) -> list[str]:
-    return ["launch", str(aloft.write(f"{count}.yaml", json.dumps({"run": "true"} | fields)))]
+    return ["launch", *DRY_RUN, str(aloft.write(f"{count}.yaml", json.dumps({"run": "true"} | fields)))]
 
 
 def envs(aloft: Aloft, count: int) -> list[str]:
@@ -37,13 +38,14 @@ def alternatives(aloft: Aloft, count: int) -> list[str]:
 def tasks(aloft: Aloft, count: int) -> list[str]:
     documents = [{"name": f"task-{i}", "resources": {"infra": "local"}, "run": "true"} for i in range(count)]
     text = "\n---\n".join(map(json.dumps, [{"name": "many"}, *documents]))
-    return ["jobs", "launch", str(aloft.write(f"{count}.yaml", text))]
+    return ["jobs", "launch", *DRY_RUN, str(aloft.write(f"{count}.yaml", text))]
 
 
 def files(aloft: Aloft, count: int) -> list[str]:
     for i in range(count):
         aloft.write(f"workdir-{count}/{i // 100}/{i}", str(i))
-    return launch_of(aloft, count, workdir=f"workdir-{count}")
+    # A dry run does not read the workdir.
+    return ["files", f"workdir-{count}"]
 
 
 # Ten times each count is near the most that a task may have, where there is such a limit.
@@ -58,7 +60,7 @@ INPUTS: list[tuple[str, int, Writer]] = [
 
 def medians_ms(aloft: Aloft, commands: list[list[str]]) -> list[float]:
     """They take turns, so that a busy moment weighs on all. The first round only warms up."""
-    runs = [partial(aloft.run, *command, "--dryrun", "--infra", "local") for command in commands]
+    runs = [partial(aloft.run, *command) for command in commands]
     rounds = [[timed(run) for run in runs] for _ in range(1 + ROUNDS)]
     return [1000 * statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
@@ -69,7 +71,7 @@ def of_dry_runs() -> Iterator[Figure]:
             aloft.start()
             floor, small, large = medians_ms(aloft, [write(aloft, size) for size in (1, count, 10 * count)])
         yield Figure(
-            f"A dry run with {count:,} and with {10 * count:,} {what}",
+            f"A task with {count:,} and with {10 * count:,} {what}",
             f"{small:.0f} and {large:.0f} ms; {floor:.0f} ms with one; ratio {large / small:.1f}",
             f"ratio at most {MOST_RATIO}",
             large / small <= MOST_RATIO,

@@ -1,6 +1,5 @@
 """What `retention` deletes and what it spares, on a daemon whose clock is days ahead."""
 
-import mmap
 import signal
 from pathlib import Path
 
@@ -13,9 +12,6 @@ from tiers import unavailable
 
 @pytest.fixture
 def faketime():
-    with (BIN / "aloftd").open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as program:
-        if program.find(b"__asan_init") >= 0:
-            pytest.skip("with libfaketime, AddressSanitizer aborts while the libraries are loaded")
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
     if library is None:
         unavailable("it needs libfaketime")
@@ -44,6 +40,8 @@ def is_stored(aloft, word):
     return any(map(holds_it, aloft.home.glob("state/uploads/*/*")))
 
 
+# With libfaketime, AddressSanitizer aborts while the libraries are loaded.
+@pytest.mark.release
 def test_old_requests_and_uploads_go_unless_work_still_needs_them(faketime, local):
     aloft = local.aloft
     local.launch("--gpus", "H100:4", task_with_upload(aloft, "ended", run="true"))
