@@ -1,4 +1,4 @@
-"""The manual's commands, files and links, and the examples."""
+"""The manual's files and links, and the examples. test_docs_commands.py runs its commands."""
 
 import re
 import subprocess
@@ -6,57 +6,17 @@ import textwrap
 
 import pytest
 from harness.aloft import ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
-
-def commands_in(text):
-    """The lines of its indented blocks that call aloftctl."""
-    return re.findall(r"^ {4}(?:sudo )?((?:\w+=\$\()?aloftctl [a-z].*)", text, re.M)
+from harness.manual import PAGES, anchor_of
 
 
-def run_script(aloft, commands, code=0):
-    if not (aloft.project / "examples").exists():
-        (aloft.project / "examples").symlink_to(ROOT / "examples")
+def run_script(aloft, commands):
+    (aloft.project / "examples").symlink_to(ROOT / "examples")
     script = ["bash", "-ec", "\n".join(commands)]
     done = subprocess.run(
         script, env=aloft.environment, cwd=aloft.project, input="", capture_output=True, text=True
     )
-    assert code is None or done.returncode == code, done.stderr
+    assert done.returncode == 0, done.stderr
     return done
-
-
-def test_getting_started_works_as_it_is_written(aloft):
-    page = (ROOT / "docs/getting-started.md").read_text().partition("## On your own GPUs")[0]
-    aloft.write("train.yaml", re.search(r"```yaml\n(.*?)```", page, re.S)[1])
-    output = run_script(aloft, commands_in(page)).stdout
-    assert "Hello from" in output and "training with 0.01" in output
-    assert aloft.json("status") == []
-
-
-def test_the_readme_reaches_a_cluster_on_kubernetes(on_kubernetes):
-    block = re.search(r"^    aloftctl check\n(    .*\n)+", (ROOT / "README.md").read_text(), re.M)[0]
-    # The lab's GPUs are only advertised.
-    commands = [line.replace("nvidia-smi", "true") for line in commands_in(block)]
-    assert "Rank 1 of 2 has 2 GPUs" in run_script(on_kubernetes, commands).stdout
-
-
-def test_every_other_command_is_understood(idle):
-    """Most need a cloud. With no daemon they fail with 1, and a wrong usage with 2."""
-    for name in "train.yaml", "pool.yaml":
-        idle.write(name, "run: echo\n")
-    commands = {line for page in PAGES for line in commands_in(page.read_text())}
-    assert len(commands) > 80
-    for command in sorted(commands):
-        done = run_script(
-            idle,
-            [re.sub(r"https://\S+", "https://127.0.0.1:1", command).replace('"$id"', "some-request")],
-            None,
-        )
-        assert done.returncode in (0, 1) and not re.search("unknown|not found", done.stderr), (
-            command,
-            done.stderr,
-        )
 
 
 def test_every_file_that_is_shown_is_valid(idle):
@@ -78,7 +38,7 @@ def test_every_file_that_is_shown_is_valid(idle):
 def test_every_link_leads_somewhere():
     def anchors_of(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
-        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+        return {anchor_of(heading) for heading in headings}
 
     broken = []
     for page in PAGES:

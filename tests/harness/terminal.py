@@ -13,13 +13,21 @@ from harness.waiting import wait_until
 class Terminal:
     """aloftctl in a terminal window, with somebody at the keys."""
 
-    def __init__(self, aloft: Aloft, *arguments: Word, rows: int = 30, columns: int = 200) -> None:
+    def __init__(
+        self,
+        aloft: Aloft,
+        *arguments: Word,
+        rows: int = 30,
+        columns: int = 200,
+        program: Word = BIN / "aloftctl",
+    ) -> None:
         self.master, self.slave = os.openpty()
         self.resize(rows, columns)
         self.first_modes = self.modes()
         self.unread = ""
         self.client = subprocess.Popen(
-            ["setsid", "--ctty", BIN / "aloftctl", *words(arguments)],
+            ["setsid", "--ctty", *words((program, *arguments))],
+            cwd=aloft.project,
             env={**aloft.environment, "TERM": "vt220"},
             stdin=self.slave,
             stdout=self.slave,
@@ -46,6 +54,10 @@ class Terminal:
         """Waits for raw mode, before which the keys would be this machine's."""
         wait_until(lambda: not self.modes()[3] & termios.ICANON, "raw mode")
         os.write(self.master, keys.encode())
+
+    def type_line(self, line: str) -> None:
+        """For a prompt, which reads whole lines."""
+        os.write(self.master, f"{line}\n".encode())
 
     def screen(self) -> str:
         """What has been shown since the last text that was expected."""
