@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <tuple>
 
 #include <fmt/core.h>
 
@@ -38,7 +39,7 @@ result<bucket_selection> select_buckets(client& daemon, const std::vector<std::s
             "`aloftctl storage ls` lists those that it has; it deletes no other"});
     chosen.is_complete = false;
   }
-  std::ranges::stable_sort(chosen.buckets, {}, &api::bucket::name);
+  std::ranges::sort(chosen.buckets, {}, [](const api::bucket& one) { return std::tie(one.name, one.url); });
   if (chosen.buckets.empty() && chosen.is_complete)
     say("no buckets");
   return chosen;
