@@ -56,8 +56,9 @@ result<void> bucket_records::put(bucket_record record) const {
 }
 
 result<void> bucket_records::erase(const bucket_place& place) const {
-  return db_.write({{key_of(place), std::nullopt},
-                    {key_of({place.store, place.account, alias_of(place.name)}), std::nullopt}});
+  // A deletion writes its key too, which must not be the secret name.
+  ALOFT_LET(known, find(place));
+  return known ? db_.write({{key_of(known->shown_place()), std::nullopt}}) : result<void>{};
 }
 
 } // namespace storage
