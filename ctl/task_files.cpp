@@ -36,8 +36,9 @@ bool is_same_file(const std::string& one, const std::string& other) {
 
 result<std::vector<std::string>> find_missing(client& daemon, const manifest::snapshot& files) {
   std::vector<std::string> hashes{files.hash};
-  for (const auto* file : files.files_with(files.files.hashes()))
-    hashes.push_back(file->hash);
+  for (const auto& item : files.files.entries)
+    if (item.kind == manifest::entry_kind::file)
+      hashes.push_back(item.hash);
   std::vector<std::string> missing;
   for (auto first = hashes.begin(); first != hashes.end();) {
     const auto last = first + std::min(most_hashes_per_call, hashes.end() - first);
