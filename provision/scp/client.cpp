@@ -178,7 +178,9 @@ awaitable<result<std::vector<json_value>>> client::list(collection kind, filters
       pages.error().code = ec::unavailable;
     ALOFT_CO_LET(items, std::move(pages));
     if (items) {
-      std::erase_if(*items, [&](const json_value& item) { return contradicts(item, wanted); });
+      std::erase_if(*items, [&](const json_value& item) {
+        return contradicts(item, wanted) || kind.state_of(item) == "DELETED";
+      });
       co_return std::move(*items);
     }
   }

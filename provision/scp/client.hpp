@@ -68,7 +68,7 @@ public:
   /// becomes `not_found` if a listing can be had and lacks any of them.
   awaitable<result<json_value>> send_about(collection kind, std::vector<std::string> ids, cloud::call wanted);
 
-  /// All pages, each item with an id. It never fails with `not_found`.
+  /// All pages, each item with an id, less those that linger as `DELETED`. It never fails with `not_found`.
   awaitable<result<std::vector<json_value>>> list(collection kind, filters wanted = {});
 
   /// The id of the object that matches, once it is ready. If there is none, it is made from `body`.

@@ -19,7 +19,7 @@ constexpr duration patience_for_details = 1min;
 constexpr std::pair<std::string_view, instance_state> states[] = {
     {"RUNNING", instance_state::running}, {"STOPPING", instance_state::stopping},
     {"STOPPED", instance_state::stopped}, {"TERMINATING", instance_state::broken},
-    {"TERMINATED", instance_state::gone}, {"DELETED", instance_state::gone},
+    {"TERMINATED", instance_state::gone},
 };
 
 instance_state state_named(std::string_view word) {

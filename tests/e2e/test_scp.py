@@ -188,6 +188,16 @@ def a_server_that_is_listed_as_deleted_is_gone(site):
 
 
 @suite.case(cloud=True)
+def a_group_that_is_listed_as_deleted_does_not_hold_up_a_down(site):
+    site.launch("true")
+    (group,) = site.cloud.having("securityGroup")
+    group["securityGroupState"] = "DELETED"
+    site.aloft.run("down", "-y", "train")
+    for kind in "securityGroup", "groupRule":
+        site.cloud.account.objects[kind].clear()
+
+
+@suite.case(cloud=True)
 def an_empty_list_needs_no_contents(site):
     site.cloud.nulls_empty_pages = True
     site.aloft.run("check", "scp")
