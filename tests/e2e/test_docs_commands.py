@@ -63,6 +63,9 @@ def scenario(place, provider, hosts=1, full=False):
             (home_of(aloft) / ".aloft").symlink_to(aloft.home)
             (aloft.project / "examples").symlink_to(ROOT / "examples")
             write_task(site)
+            # These would reach beyond the test's home, unless a scenario confines them.
+            for program in "sudo", "kubectl", "scp":
+                aloft.install(program, f"echo 'no scenario has set up {program}' >&2; exit 1")
             shown = [one.text for one in COMMANDS if place_of(one) == place and RUNS.match(one.text)]
             reader = Reader(aloft, shown)
             with KUBERNETES_TURN if provider is KubernetesSite else nullcontext():

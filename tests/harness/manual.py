@@ -107,6 +107,10 @@ class Reader:
             self.run(self.commands[0])
         command = self.commands.pop(0)
         assert not re.search(r"https?://(?!127\.0\.0\.1:|aloft/)", command), f"{command} leaves this machine"
+        is_confined = (self.aloft.directory / "bin/ssh").exists()
+        assert is_confined or not command.startswith("ssh "), (
+            f"{command} would use the machine's own SSH config"
+        )
         with Terminal(self.aloft, "-eo", "pipefail", "-c", command, program="bash") as terminal:
             try:
                 yield terminal
