@@ -677,7 +677,7 @@ paths:
   /v1/buckets/{name}:
     delete:
       summary: Delete a bucket that aloft made, with its data
-      description: For admins. One that is in use is a `conflict`. If the store fails, the daemon keeps trying.
+      description: For admins. One that is in use is a `conflict`. If the store fails, the daemon keeps trying. Name a bucket as it is listed, since the audit trail has the path of a refused call.
       parameters:
         - {name: name, in: path, required: true, schema: {type: string}}
         - name: url

@@ -26,7 +26,7 @@ public:
   /// Their records alone, by id. One that is damaged is a failure in its place.
   result<std::vector<std::pair<cluster_id, result<cluster_record>>>> live_records() const;
 
-  /// A cluster that is gone; its tokens are therefore finished. Its paths may be left encrypted.
+  /// A cluster that is gone; its tokens are therefore finished.
   result<std::optional<cluster_record>> past_cluster(const cluster_id& id) const;
   /// The last cluster of that name to go, of those that the caller may see.
   result<std::optional<cluster_record>> past_cluster_named(const std::string& name, const caller& by) const;

@@ -47,7 +47,10 @@ std::string encode_cluster(const cluster_record& record, const cipher& key) {
   if (record.secrets_in_paths.empty())
     return to_json(record);
   auto sealed = record;
-  each_path(sealed, [&](std::string& field) { key.seal_field(field); });
+  if (record.phase == cluster_phase::gone)
+    each_path(sealed, [](std::string& field) { field.clear(); });
+  else
+    each_path(sealed, [&](std::string& field) { key.seal_field(field); });
   return to_json(sealed);
 }
 

@@ -4,7 +4,7 @@
 #include "storage/cipher.hpp"
 
 /// A cluster with secrets in its paths has those fields encrypted, and no others, so that it can still be
-/// taken down when the key is lost.
+/// taken down when the key is lost. Once it is gone they are left empty.
 namespace aloft::storage {
 
 std::string encode_cluster(const cluster_record& record, const cipher& key);

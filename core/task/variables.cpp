@@ -265,12 +265,13 @@ result<void> resolve_variables(node& document, const task_input& input, purpose 
     if (key.text == "file_mounts" || key.text == "workdir" || key.text == "volumes" || key.text == "service")
       ALOFT_TRY(filler.apply(value));
     const auto used = std::exchange(filler.used_secrets, {});
-    if (used.empty())
+    workdir_is_secret = workdir_is_secret || (key.text == "workdir" && !used.empty());
+    // No message or record has a service's fields, nor the credentials in a repository's URL.
+    if (used.empty() || key.text == "service" || (key.text == "workdir" && !value.is(kind::string)))
       continue;
     for (const auto& name : used)
       add_secret(out.secrets_in_paths, out.secrets.at(name));
-    workdir_is_secret = workdir_is_secret || key.text == "workdir";
-    if (key.text != "file_mounts" && key.text != "volumes")
+    if (key.text == "workdir")
       continue;
     report.notice(
         key.at,

@@ -84,8 +84,11 @@ TEST_CASE("paths that hold a secret are stored encrypted, and a lost key loses o
     store_new(state, {loaded.record});
   }
   REQUIRE(os::replace_file(home / "state/secret.key", key, os::durability::cached));
-  const auto state = state_directory::open(home / "state").value();
+  auto state = state_directory::open(home / "state").value();
   CHECK(state.records().load_cluster({"c1"}).value().value().record == record);
+  record.phase = cluster_phase::gone;
+  store_new(state, {record});
+  CHECK(state.records().past_cluster({"c1"}).value().value().writable_paths.at(0).path.empty());
 }
 
 TEST_CASE("only what changed is written") {

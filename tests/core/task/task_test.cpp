@@ -229,6 +229,7 @@ TEST_CASE("no error shows a secret") {
   const auto cloned = task_of("secrets: {S: marker}\nworkdir: {url: 'https://$S@host/r'}");
   CHECK(cloned.envs.empty());
   CHECK(cloned.secrets.at("GIT_URL") == "https://marker@host/r");
+  CHECK(cloned.secrets_in_paths.empty());
 }
 
 TEST_CASE("a secret that becomes part of a name draws a notice") {
