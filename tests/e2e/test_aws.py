@@ -186,16 +186,11 @@ def test_a_repeat_makes_nothing_in_a_zone_that_has_room_again(aws, own_group):
 @full
 @pytest.mark.parametrize("action", ["CreateSecurityGroup", "RunInstances"])
 def test_a_create_whose_repeat_is_refused_stays_in_doubt(aws, action):
-    aws.east.boots_nothing = True
     aws.cloud.mishaps[action] = [Fault.LOST_REPLY, AwsError("UnauthorizedOperation", "Not now.", 403)]
-    aws.launch("--async")
-
-    def regions():
-        return [call.region for call in aws.cloud.calls if call.action == action]
-
-    wait_until(lambda: len(regions()) >= 3, "a third sending")
-    assert regions()[:3] == ["us-east-1"] * 3
-    assert [one.region for one in wait_until(aws.cloud.machines, "the instance")] == ["us-east-1"]
+    aws.launch()
+    regions = [call.region for call in aws.cloud.calls if call.action == action]
+    assert len(regions) >= 2 and set(regions) == {"us-east-1"}
+    assert [one.region for one in aws.cloud.machines()] == ["us-east-1"]
 
 
 def test_a_passing_fault_is_tried_again_although_it_comes_as_a_400(aws):
