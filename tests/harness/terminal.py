@@ -26,7 +26,8 @@ class Terminal:
         self.first_modes = self.modes()
         self.unread = ""
         self.client = subprocess.Popen(
-            ["setsid", "--ctty", *words((program, *arguments))],
+            # Tests that a script has put in the background would pass on that Ctrl-C is ignored.
+            ["setsid", "--ctty", "env", "--default-signal=INT", *words((program, *arguments))],
             cwd=aloft.project,
             env={**aloft.environment, "TERM": "vt220"},
             stdin=self.slave,
