@@ -9,7 +9,7 @@ from chaos.audit import BrokenPromiseError
 from chaos.campaign import Plan, run
 from harness.aloft import BIN
 
-pytestmark = [pytest.mark.release, pytest.mark.timeout(1200)]
+pytestmark = pytest.mark.timeout(1200)
 
 
 def test_a_short_campaign_loses_and_leaks_nothing(kube_lab):
