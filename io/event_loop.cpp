@@ -23,6 +23,8 @@ awaitable<void> as_coroutine(std::move_only_function<void()>& work) {
 
 struct event_loop::threads {
   asio::io_context context{1};
+  /// A context stops itself when its last work is given up, which the pool may do after run() has returned.
+  asio::executor_work_guard<asio::io_context::executor_type> keep_running{context.get_executor()};
   asio::thread_pool pool{pool_threads};
 };
 
@@ -35,7 +37,6 @@ asio::any_io_executor event_loop::executor() const {
 }
 
 void event_loop::run() {
-  auto keep_running = asio::make_work_guard(threads_->context);
   while (!threads_->context.stopped()) {
     try {
       threads_->context.run();
@@ -43,7 +44,6 @@ void event_loop::run() {
       spdlog::error("unexpected error on the I/O thread: {}", error.what());
     }
   }
-  keep_running.reset();
   threads_->context.restart();
 }
 

@@ -32,7 +32,7 @@ private:
 };
 
 awaitable<void> stop_when(io::event_loop& loop, const std::function<bool()>& holds, bool& held) {
-  const auto deadline = std::chrono::steady_clock::now() + 90s;
+  const auto deadline = std::chrono::steady_clock::now() + 30s;
   while (!(held = holds()) && std::chrono::steady_clock::now() < deadline)
     co_await io::sleep_for(1ms);
   loop.stop();
