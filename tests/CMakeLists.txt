@@ -38,7 +38,7 @@ aloft_test(kubernetes provision/kubernetes aloft_provider_kubernetes nlohmann_js
 aloft_test(listing provision/kubernetes/listing aloft_listing nlohmann_json::nlohmann_json)
 aloft_test(ssh provision/ssh aloft_ssh aloft_registered_rules)
 aloft_test(ssh_pools provision/ssh_pools aloft_provider_ssh_pools)
-aloft_test(cloud provision/cloud aloft_cloud)
+aloft_test(cloud provision/cloud aloft_cloud OpenSSL::SSL)
 aloft_test(aws provision/aws aloft_provider_aws)
 aloft_test(lambda provision/lambda aloft_provider_lambda)
 aloft_test(ctl ctl aloft_ctl)

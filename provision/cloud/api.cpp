@@ -14,6 +14,8 @@ namespace {
 constexpr int too_many_requests = 429;
 /// A longer Retry-After is taken for a mistake, since it would also hold up every `down`.
 constexpr duration longest_pause = 15min;
+/// A signature is good for minutes, and a queue of launches can be longer.
+constexpr duration signature_is_fresh_for = 1s;
 
 void blank_out(std::string& text, const std::vector<std::string>& secrets) {
   for (const auto& secret : secrets)
@@ -75,18 +77,30 @@ awaitable<std::expected<io::http::response, api::miss>> api::send_once(const cal
     return failure{code, fmt::format("{} did not answer the call to {}: {}", vendor_->display_name(),
                                      wanted.purpose, cause)};
   };
-  auto request = wanted.request;
-  auto url = co_await vendor_->locate(std::move(request.url));
+  const auto url = co_await vendor_->locate(wanted.request.url);
   if (!url)
     co_return std::unexpected{miss{url.error()}};
-  request.url = std::move(*url);
+  io::http::request request;
+  const auto authorize = [&] {
+    request = wanted.request;
+    request.url = *url;
+    return dialect_->authorize(request);
+  };
   // This may make calls of its own, so it comes before the turn.
-  const auto secrets = co_await dialect_->authorize(request);
+  auto secrets = co_await authorize();
   if (!secrets)
     co_return std::unexpected{miss{secrets.error()}};
+  const auto signed_at = now();
   auto turn = co_await pacer_->take(wanted.limits);
   if (!turn)
     co_return std::unexpected{miss{explain(ec::unavailable, turn.error().message)}};
+  if (now() - signed_at > signature_is_fresh_for) {
+    // Lest the turn hold up those calls for good.
+    (*turn)->note_sending();
+    secrets = co_await authorize();
+    if (!secrets)
+      co_return std::unexpected{miss{secrets.error()}};
+  }
   if (wanted.before_sending)
     if (const auto ready = co_await wanted.before_sending(); !ready)
       co_return std::unexpected{miss{ready.error()}};

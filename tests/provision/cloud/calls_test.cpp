@@ -27,6 +27,22 @@ awaitable<void> take_in_order(pacer& pace, names limits, names& order) {
     pace.pause("slow", 10min);
 }
 
+/// Puts in a header how many requests it has signed. After the first, calls must wait.
+struct counting_dialect final : dialect {
+  explicit counting_dialect(pacer& to_pause) : pace{to_pause} {}
+
+  awaitable<result<names>> authorize(io::http::request& request) override {
+    request.headers.push_back({"Signature", std::to_string(++signatures)});
+    if (signatures == 1)
+      pace.pause("calls", 1500ms);
+    co_return names{};
+  }
+  reading read(const io::http::response& /*reply*/) const override { return {}; }
+
+  pacer& pace;
+  int signatures = 0;
+};
+
 TEST_CASE("a bucket gives its burst at once, and then a token in each interval") {
   const instant start{1h};
   token_bucket bucket{{3, 10s}, start};
@@ -85,6 +101,16 @@ TEST_CASE_METHOD(cloud_rig, "the endpoint replaces all but the path, and holds w
   configure("lambda: {endpoint: [");
   CHECK(finish(cloud->locate(url)) == "http://127.0.0.1:81/v1/keys?page=2");
   CHECK_FALSE(finish(new_vendor()->locate(url)));
+}
+
+TEST_CASE_METHOD(cloud_rig, "a call that has waited long for its turn is signed again") {
+  const testing::loopback_server server{[](testing::peer& client, const testing::seen_request& request) {
+    client.reply(200, request.header("Signature"));
+  }};
+  const auto cloud = new_vendor();
+  const auto pace = std::make_shared<pacer>(*cloud, "api", rate_limits{{"calls", {1, 1ms}}});
+  api account{cloud, pace, std::make_shared<counting_dialect>(*pace)};
+  CHECK(finish(account.send({.request = {.url = server.url("/")}, .limits = {"calls"}})).value().body == "2");
 }
 
 TEST_CASE("Retry-After is read in both of its forms") {
