@@ -33,6 +33,8 @@ struct route {
   std::string_view parameters = {};
   /// What refusals call it. If the method is not GET, it is also what the audit trail does.
   std::string_view action = {};
+  /// Then the path stays out of the audit trail, and the handler says what it named.
+  bool path_may_hold_secret = false;
 };
 
 constexpr route routes[] = {
@@ -50,7 +52,7 @@ constexpr route routes[] = {
     {"DELETE", "v1/users/*", delete_user, admins, "", "remove a user"},
     {"GET", "v1/tokens", list_tokens, viewers, "all_users"},
     {"POST", "v1/tokens", issue_token, viewers, "", "make a token"},
-    {"DELETE", "v1/tokens/*", revoke_token, viewers, "", "revoke a token"},
+    {"DELETE", "v1/tokens/*", revoke_token, viewers, "", "revoke a token", true},
     {"POST", "v1/tickets", issue_ticket, viewers, "", "open the dashboard"},
     {"POST", "v1/sessions", open_session, anyone},
     {"GET", "v1/audit", list_audit, viewers, "before limit user"},
@@ -91,7 +93,7 @@ constexpr route routes[] = {
     {"GET", "v1/prices", list_prices, viewers, "accelerator count infra all_regions workspace"},
     {"GET", "v1/sightings", list_sightings, viewers, "infra workspace"},
     {"GET", "v1/buckets", list_buckets, viewers, "name"},
-    {"DELETE", "v1/buckets/*", delete_bucket, admins, "url purge", "delete a bucket"},
+    {"DELETE", "v1/buckets/*", delete_bucket, admins, "url purge", "delete a bucket", true},
     {"GET", "v1/volumes", list_volumes, viewers, "all_users name refresh"},
     {"POST", "v1/volumes", apply_volume, users, "", "apply a volume"},
     {"DELETE", "v1/volumes/*", delete_volume, users, "id purge", "delete a volume"},
@@ -141,7 +143,7 @@ bool has_lost_rights(const caller& was, const caller& is) {
 /// For a caller who is known, unless the route is open to anyone.
 awaitable<result<void>> serve(const route& one, api_call& call) {
   if (!one.action.empty() && one.method != "GET")
-    call.announce(one.action, join(call.arguments, "/"));
+    call.announce(one.action, one.path_may_hold_secret ? "" : join(call.arguments, "/"));
   ALOFT_CO_TRY(call.daemon.users.check_not_removed(call.by.who));
   ALOFT_CO_TRY(check_role(one, call.by));
   ALOFT_CO_TRY(check_parameters(one, call.http.request()));

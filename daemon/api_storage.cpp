@@ -24,16 +24,16 @@ api_reply delete_bucket(api_call& call) {
   ALOFT_CO_TRY(buckets::check_names({.name = name}));
   auto& ledger = call.daemon.buckets->ledger;
   ALOFT_CO_LET(found, co_await ledger.records(name));
+  const auto shown = found.empty() ? name : found.front().shown_place().name;
+  call.announce("delete a bucket", shown);
   std::erase_if(found, [&](const bucket_record& one) {
     return url && buckets::url_of(one.place) != url && buckets::url_of(one.shown_place()) != url;
   });
   if (found.empty() && !url)
     co_return fail(ec::not_found, fmt::format("aloft has made no bucket {}", quote(name)),
                    "it deletes no other; `aloftctl storage ls` lists its own");
-  if (!found.empty())
-    call.announce("delete a bucket", found.front().shown_place().name);
   if (found.size() > 1)
-    co_return fail(ec::invalid, fmt::format("several stores have a bucket {}", quote(name)), "pass its url");
+    co_return fail(ec::invalid, fmt::format("several stores have a bucket {}", quote(shown)), "pass its url");
   if (!found.empty())
     ALOFT_CO_TRY(concealed(co_await ledger.remove(found.front().place, purge), found.front().secrets()));
   co_return co_await call.http.reply(204, "");

@@ -88,11 +88,10 @@ api_reply revoke_token(api_call& call) {
         return one.view.id == id && (call.by.is_admin || one.uid == call.by.who.uid);
       },
       &call, changes);
-  if (changes.empty()) {
-    // Whoever gave the token itself must not find it in the audit trail.
-    call.announce("revoke a token", "");
+  if (changes.empty())
     co_return fail(ec::not_found, "there is no token with that id", "`aloftctl users tokens` lists yours");
-  }
+  // Only now is it known to be an id, and not the token itself.
+  call.announce("revoke a token", id);
   ALOFT_CO_TRY(co_await call.daemon.store(std::move(changes)));
   co_return co_await call.http.reply(204, "");
 }

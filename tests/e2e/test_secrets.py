@@ -4,6 +4,7 @@ import json
 import subprocess
 
 from bucket_users import buckets
+from harness.api_socket import ApiSocket
 from harness.stores import new_name
 from harness.waiting import wait_until
 
@@ -73,6 +74,9 @@ def test_in_the_names_and_paths_of_buckets(fuse, s3, idle):
     witness.launch(*local, command=("jobs", "launch"), file_mounts=mounts, run="true")
     (alias,) = buckets(idle)
     assert "is in use" in witness.run("storage", "delete", "-y", alias, code=1).stderr
+    for query, status in ("", 409), ("?purge=perhaps", 400), ("?colour=red", 400), ("?url=gs://other", 204):
+        assert ApiSocket(idle.socket).call("DELETE", f"/v1/buckets/{witness.marker}{query}")[0] == status
+    assert ("delete a bucket", alias) in [(one["action"], one["target"]) for one in idle.json("audit")]
     assert "only stands for" in witness.launch(*local, file_mounts={"a": {"name": alias}}, code=1).stderr
     assert '"***"' in witness.launch(*local, workdir="$TOKEN", code=1).stderr
     witness.look_around()

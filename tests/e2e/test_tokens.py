@@ -88,11 +88,15 @@ def test_a_token_ends_when_it_expires_or_is_revoked_and_is_stored_only_as_a_hash
     assert team.call(child["token"], "GET", "/v1/identity")[0] == 401
     last = idle.run("users", "token", "ann").stdout.strip()
     assert team.call(last, "GET", "/v1/identity")[0] == 200
+    assert team.call(last, "DELETE", f"/v1/tokens/{last}")[0] == 404
+    revoked = [one["target"] for one in idle.json("audit") if one["action"] == "revoke a token"]
+    assert sorted(revoked) == ["", *{first["id"], second["id"]} - {child["id"]}]
     idle.run("users", "delete", "-y", "ann")
     assert team.call(last, "GET", "/v1/identity")[0] == 401
 
     kept = b"".join(path.read_bytes() for path in [idle.log, *idle.home.rglob("*")] if path.is_file())
-    assert all(token[-48:].encode() not in kept for token in (brief, child["token"], team.tokens["ann"]))
+    tokens = brief, child["token"], team.tokens["ann"], last
+    assert all(token[-48:].encode() not in kept for token in tokens)
 
 
 def test_a_token_goes_only_to_its_own_daemon(idle, make_team):
