@@ -31,8 +31,10 @@ awaitable<result<element>> client::call(std::string purpose, element method, eff
   return session_.call(fingerprint_, std::move(purpose), std::move(method), kind);
 }
 
-awaitable<result<std::optional<std::vector<managed_object>>>> client::read_pages(std::string purpose,
-                                                                                 property_query query) const {
+awaitable<result<result<std::vector<managed_object>>>> client::read_pages(std::string purpose,
+                                                                          property_query query) const {
+  using objects = result<std::vector<managed_object>>;
+  const auto broken_off = [](failure why) { return result<objects>{std::in_place, fail(std::move(why))}; };
   ALOFT_CO_LET(as, co_await session_.current());
   ALOFT_CO_LET(page, co_await call(purpose, retrieval(as.property_collector, query), effect::reads));
   auto all = objects_in(page);
@@ -43,15 +45,16 @@ awaitable<result<std::optional<std::vector<managed_object>>>> client::read_pages
     auto next = co_await call(purpose, std::move(method), effect::once);
     if (!next && next.error().code == ec::forbidden)
       co_return fail(next.error());
-    // Each page that is promised has an object.
-    if (!next || !(*next)["objects"])
-      co_return std::nullopt;
+    if (!next)
+      co_return broken_off(next.error());
+    if (!(*next)["objects"])
+      co_return broken_off({ec::unavailable, "a page that it promised is empty"});
     if (pages > cloud::most_pages)
       co_return fail(ec::unavailable, fmt::format("vSphere's answer to the call to {} has no end", purpose));
     page = std::move(*next);
     std::ranges::move(objects_in(page), std::back_inserter(all));
   }
-  co_return all;
+  co_return result<objects>{std::in_place, std::move(all)};
 }
 
 awaitable<result<std::vector<managed_object>>> client::retrieve(std::string purpose,
@@ -60,15 +63,16 @@ awaitable<result<std::vector<managed_object>>> client::retrieve(std::string purp
   const bool is_whole = query.roots.empty();
   if (is_whole)
     query.roots = {as.root_folder};
-  for (int reading = 0; reading < most_readings; ++reading) {
+  for (int reading = 1;; ++reading) {
     ALOFT_CO_LET(all, co_await read_pages(purpose, query));
-    if (!all)
-      continue;
-    if (is_whole)
+    if (all && is_whole)
       ALOFT_CO_TRY(check_root(*all, as.root_folder, purpose));
-    co_return std::move(*all);
+    if (all)
+      co_return std::move(*all);
+    if (reading == most_readings)
+      co_return fail(ec::unavailable, fmt::format("vSphere broke off its answer to the call to {}: {}",
+                                                  purpose, all.error().message));
   }
-  co_return fail(ec::unavailable, fmt::format("vSphere broke off its answer to the call to {}", purpose));
 }
 
 awaitable<result<managed_object>> client::properties_of(std::string purpose, reference object,

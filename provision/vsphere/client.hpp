@@ -29,9 +29,9 @@ public:
                                       duration patience) const;
 
 private:
-  /// Nothing if a later page was refused or lost.
-  awaitable<result<std::optional<std::vector<managed_object>>>> read_pages(std::string purpose,
-                                                                           property_query query) const;
+  /// The inner failure is that of a later page, after which it is worth beginning again.
+  awaitable<result<result<std::vector<managed_object>>>> read_pages(std::string purpose,
+                                                                    property_query query) const;
 
   session& session_;
   std::string fingerprint_;

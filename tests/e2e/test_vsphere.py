@@ -146,6 +146,24 @@ def a_page_that_is_lost_begins_the_reading_again(site):
 
 
 @suite.case(cloud=True, hosts=0)
+def a_page_that_is_always_lost_is_reported_with_its_cause(site):
+    cloud = site.cloud
+    write_credentials(site, json.dumps({"vcenters": cloud.entries(cloud.account)[:1]}))
+    cloud.page_size = 2
+
+    def spoil_next_page(content):
+        if content.find("propSet[name='hardware.pciDevice']") is not None:
+            cloud.heal()
+            cloud.inject(Fault.WEB_PAGE, times=1)
+
+    cloud.tamper = spoil_next_page
+    site.restart()
+    said = site.aloft.run("check", "vsphere", code=None).stdout
+    cloud.tamper = lambda _: None
+    assert "broke off" in said and "a web page" in said
+
+
+@suite.case(cloud=True, hosts=0)
 def a_session_that_ends_between_pages_begins_the_reading_again(site):
     check_with_a_mishap_after_the_first_page(site, site.cloud.expire_sessions)
 
