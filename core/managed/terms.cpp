@@ -106,6 +106,9 @@ result<void> check_deadline(const submission_record& record, timestamp now,
                 "a deadline chooses between spot and on-demand machines, and a pool has chosen already");
   if (*record.deadline <= now)
     return fail(ec::invalid, fmt::format("the deadline, {}, has passed", to_rfc3339(*record.deadline)));
+  notices.emplace_back(
+      "the plan shows on-demand machines, which the deadline falls back on; while there is "
+      "slack, the job takes spot ones where it may");
   for (const auto& terms : record.tasks) {
     if (terms.has_script && !terms.estimated_runtime)
       return fail(ec::invalid, fmt::format("a deadline needs the estimated_runtime of {}", terms.name),

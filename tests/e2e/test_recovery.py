@@ -33,17 +33,18 @@ def a_managed_job_runs_again_on_a_new_node(site):
 @with_spot.case(cloud=True)
 def a_deadline_takes_spot_machines_while_it_has_slack_and_recovery_leaves_the_region(site):
     aloft = site.aloft
+    job_with = "--infra", "aws", "--gpus", "H100", "--estimated-runtime", "1h"
 
     def submit(deadline, run):
-        return aloft.submit(
-            "--infra", "aws", "--gpus", "H100", "--estimated-runtime", "1h", "--deadline", deadline, run
-        )
+        return aloft.submit(*job_with, "--deadline", deadline, run)
 
     def attempts(job):
         aloft.run("status", "-r")
         (task,) = json.loads(aloft.run("jobs", "logs", "-o", "json", job).stdout)["tasks"]
         return [(one["infra"].split("/")[1], one["spot"]) for one in task["attempts"]]
 
+    plan = aloft.run("jobs", "launch", "--dryrun", *job_with, "--deadline", "5h", "true")
+    assert "the plan shows on-demand machines" in plan.stderr
     job = submit("5h", "sleep 600")
     assert eventually(lambda: attempts(job), "the first attempt") == [("us-east-1", True)]
     site.vanish(*site.nodes())
