@@ -188,14 +188,12 @@ def soak() -> Iterator[Figure]:
 def retention() -> Iterator[Figure]:
     """Each wave meets a daemon whose clock is two days on, so all of the wave before has expired."""
     waves, wave = 20, 500
-    (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
     kept = {f"{what}_days": 1 for what in ("requests", "events", "audit", "logs", "history")}
     sizes = []
     with fresh_user() as aloft:
         for number in range(waves):
             aloft.configure()
-            clock = {"FAKETIME": f"+{2 * number}d", "DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
-            assert aloft.try_start(BIN / "aloftd", LD_PRELOAD=str(library), **clock)
+            aloft.start_days_ahead(2 * number)
             # A change of the config brings the hourly expiry forward.
             aloft.configure(retention=kept)
             os.kill(pid_of(aloft), signal.SIGHUP)

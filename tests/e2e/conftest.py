@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -120,6 +121,9 @@ class Site:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # The longest files first, lest one be left to run on its own at the end.
+    sizes = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.path.name != "test_chaos.py", -sizes[item.path], item.path))
     for item in items:
         # Chromium aborts its requests when a network interface comes or goes, as the labs' do.
         if "browser" in item.fixturenames:

@@ -17,6 +17,7 @@ def test_a_short_campaign_loses_and_leaks_nothing(kube_lab):
 
 
 @pytest.mark.full
+@pytest.mark.release
 @pytest.mark.timeout(3600)
 def test_a_thousand_kills_lose_and_leak_nothing(kube_lab):
     print(run(Plan(kills=1000), kube_lab))
@@ -36,6 +37,7 @@ def campaign_with(mutated, kube_lab, **how):
 
 
 @pytest.mark.full
+@pytest.mark.release
 def test_a_create_that_is_sent_before_its_intent_is_stored_is_caught(kube_lab, tmp_path):
     mutated = mutants.ACTS_BEFORE_IT_STORES.compile(tmp_path)
     assert "FAILED" in simulate(mutated).stdout
@@ -44,6 +46,7 @@ def test_a_create_that_is_sent_before_its_intent_is_stored_is_caught(kube_lab, t
 
 
 @pytest.mark.full
+@pytest.mark.release
 def test_a_write_that_is_not_synced_is_caught(kube_lab, tmp_path):
     assert "FAILED" in simulate(mutants.ANSWERS_BEFORE_THE_SYNC.compile(tmp_path)).stdout
     with pytest.raises(BrokenPromiseError, match="lost request"):

@@ -10,18 +10,9 @@ from harness.waiting import wait_until
 from tiers import unavailable
 
 
-@pytest.fixture
-def faketime():
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    if library is None:
-        unavailable("it needs libfaketime")
-    return library
-
-
-def restart_days_later(aloft, library, days):
+def restart_days_later(aloft, days):
     aloft.stop()
-    clock = {"FAKETIME": f"+{days}d", "DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
-    assert aloft.try_start(BIN / "aloftd", LD_PRELOAD=str(library), **clock)
+    aloft.start_days_ahead(days)
 
 
 def task_with_upload(aloft, word, **fields):
@@ -42,7 +33,7 @@ def is_stored(aloft, word):
 
 # With libfaketime, AddressSanitizer aborts while the libraries are loaded.
 @pytest.mark.release
-def test_old_requests_and_uploads_go_unless_work_still_needs_them(faketime, local):
+def test_old_requests_and_uploads_go_unless_work_still_needs_them(local):
     aloft = local.aloft
     local.launch("--gpus", "H100:4", task_with_upload(aloft, "ended", run="true"))
     ended = aloft.run("exec", "--async", "train", "true").stdout.strip()
@@ -57,7 +48,7 @@ def test_old_requests_and_uploads_go_unless_work_still_needs_them(faketime, loca
     def status_of_request():
         return ApiSocket(aloft.socket).call("GET", f"/v1/requests/{ended}")[0]
 
-    restart_days_later(aloft, faketime, 3)
+    restart_days_later(aloft, 3)
     assert aloft.job("train", 4)["state"] == "pending"
     assert status_of_request() == 200 and all(is_stored(aloft, word) for word in words)
     # A change of the config brings the hourly expiry forward.
@@ -66,7 +57,7 @@ def test_old_requests_and_uploads_go_unless_work_still_needs_them(faketime, loca
     wait_until(lambda: status_of_request() == 404, "the request to expire")
     wait_until(lambda: not is_stored(aloft, "ended"), "the unused upload to expire")
     # A stop waits for the rest of that expiry.
-    restart_days_later(aloft, faketime, 3)
+    restart_days_later(aloft, 3)
     assert [word for word in words if is_stored(aloft, word)] == ["queued", "pool", "managed"]
 
     aloft.run("cancel", "-y", "train", 3)

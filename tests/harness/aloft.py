@@ -38,6 +38,7 @@ class Aloft:
             # Where the tests themselves run in a pod, this keeps its cluster out of reach.
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": "1",
+            **{name: os.environ[name] for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS") if name in os.environ},
         }
         self.install("nvidia-smi", "exit 0")
         self.configure()
@@ -82,6 +83,12 @@ class Aloft:
             "the daemon",
         )
         return daemon.poll() is None
+
+    def start_days_ahead(self, days: int) -> None:
+        """Starts the daemon with a calendar that libfaketime has moved on."""
+        (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+        clock = {"FAKETIME": f"+{days}d", "DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
+        assert self.try_start(BIN / "aloftd", LD_PRELOAD=str(library), **clock), self.log.read_text()
 
     def start(self, *wrapper: str) -> None:
         assert self.try_start(*wrapper, BIN / "aloftd"), self.log.read_text()

@@ -1,5 +1,6 @@
 """Runs cases on providers side by side, since on a cloud they mostly wait out its limits."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +20,8 @@ Provider = type[Site] | type[FakeCloud]
 Story = Callable[[Any], None]
 
 MOST_HOSTS = 20
+# All of a file's fakes share one interpreter, which answers too late if its daemons take the cores.
+TRIALS_AT_ONCE = int(os.environ.get("ALOFT_TEST_TRIALS_AT_ONCE", MOST_HOSTS))
 NEED_NO_LAB = (LocalSite, KubernetesSite)
 
 
@@ -167,6 +170,6 @@ def under_way(request: pytest.FixtureRequest) -> Iterator[dict[Trial, Future[Non
         except pytest.skip.Exception as why:
             kubernetes = UnavailableError(why)
         stage = Stage(lab, kubernetes)
-        pool = ThreadPoolExecutor(MOST_HOSTS)
+        pool = ThreadPoolExecutor(TRIALS_AT_ONCE)
         stack.callback(pool.shutdown, cancel_futures=True)
         yield {trial: pool.submit(stage.run, trial) for trial in trials}
