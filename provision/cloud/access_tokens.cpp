@@ -10,7 +10,7 @@ namespace aloft::cloud {
 namespace {
 
 constexpr duration refusal_life = 3s;
-/// A call may wait for its turn with the token in hand.
+/// For a slow call, and a clock that differs from the vendor's.
 constexpr duration margin = 5min;
 constexpr int usual_life_seconds = 600;
 

@@ -81,44 +81,46 @@ awaitable<std::expected<io::http::response, api::miss>> api::send_once(const cal
   if (!url)
     co_return std::unexpected{miss{url.error()}};
   io::http::request request;
-  const auto authorize = [&] {
+  std::vector<std::string> secrets;
+  std::unique_ptr<pacer::turn> turn;
+  while (true) {
     request = wanted.request;
     request.url = *url;
-    return dialect_->authorize(request);
-  };
-  // This may make calls of its own, so it comes before the turn.
-  auto secrets = co_await authorize();
-  if (!secrets)
-    co_return std::unexpected{miss{secrets.error()}};
-  const auto signed_at = now();
-  auto turn = co_await pacer_->take(wanted.limits);
-  if (!turn)
-    co_return std::unexpected{miss{explain(ec::unavailable, turn.error().message)}};
-  if (now() - signed_at > signature_is_fresh_for) {
-    // Lest the turn hold up those calls for good.
-    (*turn)->note_sending();
-    secrets = co_await authorize();
-    if (!secrets)
-      co_return std::unexpected{miss{secrets.error()}};
+    // This may make calls of its own, which a turn in hand must not hold up for good.
+    if (turn)
+      turn->note_sending();
+    auto authorized = co_await dialect_->authorize(request);
+    if (!authorized)
+      co_return std::unexpected{miss{authorized.error()}};
+    secrets = std::move(*authorized);
+    if (turn && turn->withdraw_sending())
+      break;
+    const auto signed_at = now();
+    auto taken = co_await pacer_->take(wanted.limits);
+    if (!taken)
+      co_return std::unexpected{miss{explain(ec::unavailable, taken.error().message)}};
+    turn = std::move(*taken);
+    if (now() - signed_at <= signature_is_fresh_for)
+      break;
   }
   if (wanted.before_sending)
     if (const auto ready = co_await wanted.before_sending(); !ready)
       co_return std::unexpected{miss{ready.error()}};
 
   const auto doubt = request.method == "GET" ? ec::unavailable : ec::outcome_unknown;
-  (*turn)->note_sending();
+  turn->note_sending();
   auto reply = co_await vendor_->http().send(std::move(request));
-  turn->reset();
+  turn.reset();
   if (!reply) {
     const auto& why = reply.error();
     co_return std::unexpected{miss{explain(why.code, why.message), may_work_again(why)}};
   }
   if (reply->status >= 300)
-    blank_out(reply->body, *secrets);
+    blank_out(reply->body, secrets);
   auto read = dialect_->read(*reply);
   if (read.verdict == verdict::answered)
     co_return std::move(*reply);
-  blank_out(read.complaint, *secrets);
+  blank_out(read.complaint, secrets);
   if (read.verdict == verdict::throttled ||
       (read.verdict == verdict::foreign && reply->status == too_many_requests)) {
     auto why = explain(ec::unavailable, "it says that calls come too fast");

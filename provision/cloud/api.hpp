@@ -37,8 +37,8 @@ class dialect {
 public:
   virtual ~dialect() = default;
 
-  /// Adds the credentials to a request whose URL is final, anew for each sending. Returns the secrets that a
-  /// refusal might echo.
+  /// Adds the credentials to a request whose URL is final, anew for each sending and after a long wait.
+  /// Returns the secrets that a refusal might echo.
   virtual awaitable<result<std::vector<std::string>>> authorize(io::http::request& request) = 0;
 
   /// A status of 429 that is `foreign` counts as `throttled`.

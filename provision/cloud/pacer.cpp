@@ -52,6 +52,12 @@ void pacer::turn::note_sending() {
   owner_.changed_.notify_all();
 }
 
+bool pacer::turn::withdraw_sending() {
+  owner_.settle(now());
+  arrived_by_ = instant::max();
+  return std::ranges::find(owner_.unspent_, this) != owner_.unspent_.end();
+}
+
 pacer::pacer(vendor& owner, const std::string& scope, const rate_limits& limits) : vendor_{owner} {
   for (const auto& [name, limit] : limits) {
     const auto from_empty = limit.burst * limit.interval;

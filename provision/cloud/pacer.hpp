@@ -58,6 +58,8 @@ public:
 
     /// A call that is not answered soon after this is taken to have arrived, and holds up no other.
     void note_sending();
+    /// Takes `note_sending` back. False if it is too late, and the call needs another turn.
+    bool withdraw_sending();
 
   private:
     friend pacer;

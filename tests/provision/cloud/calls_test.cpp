@@ -29,17 +29,20 @@ awaitable<void> take_in_order(pacer& pace, names limits, names& order) {
 
 /// Puts in a header how many requests it has signed. After the first, calls must wait.
 struct counting_dialect final : dialect {
-  explicit counting_dialect(pacer& to_pause) : pace{to_pause} {}
+  counting_dialect(pacer& shared, bool calls_too) : pace{shared}, second_needs_a_call{calls_too} {}
 
   awaitable<result<names>> authorize(io::http::request& request) override {
     request.headers.push_back({"Signature", std::to_string(++signatures)});
     if (signatures == 1)
       pace.pause("calls", 1500ms);
+    if (signatures == 2 && second_needs_a_call)
+      ALOFT_CO_TRY(co_await pace.take(names{"calls"}));
     co_return names{};
   }
   reading read(const io::http::response& /*reply*/) const override { return {}; }
 
   pacer& pace;
+  bool second_needs_a_call;
   int signatures = 0;
 };
 
@@ -109,8 +112,10 @@ TEST_CASE_METHOD(cloud_rig, "a call that has waited long for its turn is signed 
   }};
   const auto cloud = new_vendor();
   const auto pace = std::make_shared<pacer>(*cloud, "api", rate_limits{{"calls", {1, 1ms}}});
-  api account{cloud, pace, std::make_shared<counting_dialect>(*pace)};
-  CHECK(finish(account.send({.request = {.url = server.url("/")}, .limits = {"calls"}})).value().body == "2");
+  const bool signing_needs_the_only_turn = GENERATE(false, true);
+  api account{cloud, pace, std::make_shared<counting_dialect>(*pace, signing_needs_the_only_turn)};
+  const auto reply = finish(account.send({.request = {.url = server.url("/")}, .limits = {"calls"}}));
+  CHECK(std::stoi(reply.value().body) >= 2);
 }
 
 TEST_CASE("Retry-After is read in both of its forms") {
