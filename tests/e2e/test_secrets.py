@@ -87,6 +87,10 @@ def test_in_the_names_and_paths_of_buckets(fuse, s3, idle):
     wait_until(lambda: buckets(idle)[alias]["used_by"] == [])
     witness.run("storage", "delete", "-y", witness.marker)
     assert buckets(idle) == {} and s3.contents(witness.marker) is None
+    for name, status in (witness.marker, 404), (f"s3%3A%2F%2F{witness.marker}", 400):
+        assert ApiSocket(idle.socket).call("DELETE", f"/v1/buckets/{name}")[0] == status
+    # This is stored after those calls' entries.
+    idle.run("users", "token")
     witness.check()
 
 
