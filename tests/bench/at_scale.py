@@ -9,11 +9,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from harness import labs
-from harness.aloft import BIN, Aloft
+from harness.aloft import Aloft
 from harness.api_socket import ApiSocket
 from harness.waiting import wait_until
 

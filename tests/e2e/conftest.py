@@ -119,11 +119,8 @@ class Site:
         self.exec("--num-nodes", nodes, "--", "touch", name)
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
-    # The longest files first, lest one be left to run on its own at the end.
-    sizes = Counter(item.path for item in items)
-    items.sort(key=lambda item: (item.path.name != "test_chaos.py", -sizes[item.path], item.path))
     for item in items:
         # Chromium aborts its requests when a network interface comes or goes, as the labs' do.
         if "browser" in item.fixturenames:
@@ -132,6 +129,11 @@ def pytest_collection_modifyitems(items):
         is_on_pool = hasattr(item, "callspec") and item.callspec.params.get("site") == "ssh"
         if is_on_pool and item.originalname not in QUICK_ON_POOLS:
             item.add_marker(pytest.mark.full)
+    yield
+    # Of what is left after `-m`, the longest files go first, lest one be left to run on its own at the end.
+    sizes = Counter(item.path for item in items)
+    campaigns = {item.path for item in items if item.name.startswith("test_a_thousand_kills")}
+    items.sort(key=lambda item: (item.path not in campaigns, -sizes[item.path], item.path))
 
 
 @pytest.fixture(params=["local", "k8s", "ssh"])

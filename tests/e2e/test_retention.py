@@ -1,16 +1,17 @@
 """What `retention` deletes and what it spares, on a daemon whose clock is days ahead."""
 
 import signal
-from pathlib import Path
 
 import pytest
-from harness.aloft import BIN
+from harness.aloft import FAKETIME
 from harness.api_socket import ApiSocket
 from harness.waiting import wait_until
 from tiers import unavailable
 
 
 def restart_days_later(aloft, days):
+    if FAKETIME is None:
+        unavailable("it needs libfaketime")
     aloft.stop()
     aloft.start_days_ahead(days)
 

@@ -9,6 +9,7 @@ from harness.waiting import wait_until
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("ALOFT_TEST_BUILD", "build")
 BIN = BUILD / "bin"
+FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 
 Word = str | bytes | int | Path
 
@@ -86,9 +87,9 @@ class Aloft:
 
     def start_days_ahead(self, days: int) -> None:
         """Starts the daemon with a calendar that libfaketime has moved on."""
-        (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+        assert FAKETIME is not None, "libfaketime is not installed"
         clock = {"FAKETIME": f"+{days}d", "DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
-        assert self.try_start(BIN / "aloftd", LD_PRELOAD=str(library), **clock), self.log.read_text()
+        assert self.try_start(BIN / "aloftd", LD_PRELOAD=str(FAKETIME), **clock), self.log.read_text()
 
     def start(self, *wrapper: str) -> None:
         assert self.try_start(*wrapper, BIN / "aloftd"), self.log.read_text()

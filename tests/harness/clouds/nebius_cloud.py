@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from harness.clouds.fake import Can, Fault, Machine, Request, Verb
 from harness.clouds.hosted import Account, Boot, Json, Server, State
 from harness.clouds.nebius_identity import EXCHANGE, NebiusIdentity, denied
-from harness.clouds.nebius_protocol import check_message
+from harness.clouds.nebius_protocol import check_message, load_sdk
 from harness.clouds.rest import Asked, RefusalError, body_of, path_of, query_of, route
 from harness.ssh_lab import SshLab, cloud_config
 
@@ -79,6 +79,7 @@ class FakeNebius(NebiusIdentity):
 
     def __init__(self, lab: SshLab) -> None:
         super().__init__(lab)
+        load_sdk()
         # How many instances a region or a fabric can start. The operation of one more fails.
         self.room: dict[str, int] = {}
         # While this is set, such an operation has yet to fail.

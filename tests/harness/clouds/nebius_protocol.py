@@ -15,6 +15,13 @@ MOST_CHARACTERS, MOST_BYTES, PATTERN, MOST_ITEMS = 3, 5, 6, 2
 _lock = threading.Lock()
 
 
+def load_sdk() -> None:
+    """On a busy machine this takes longer than a call waits for its reply."""
+    with _lock:
+        for package in "common", "compute", "iam", "vpc":
+            importlib.import_module(f"nebius.api.nebius.{package}.v1")
+
+
 def check_message(name: str, body: Any, *, is_request: bool) -> None:
     """`name` is like `compute.v1.Instance`."""
     package, _, class_name = name.rpartition(".")
