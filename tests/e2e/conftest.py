@@ -17,6 +17,7 @@ from tiers import unavailable
 pytest_plugins = ["aws_account", "bucket_users", "dashboard_readers"]
 
 QUICK_ON_POOLS = {"test_the_main_job", "test_mounts_reach_every_node_even_with_no_script"}
+FEW_BUT_LONG = {"test_chaos.py", "test_crashes.py"}
 
 
 @pytest.fixture(scope="session")
@@ -132,8 +133,8 @@ def pytest_collection_modifyitems(items):
     yield
     # Of what is left after `-m`, the longest files go first, lest one be left to run on its own at the end.
     sizes = Counter(item.path for item in items)
-    campaigns = {item.path for item in items if item.name.startswith("test_a_thousand_kills")}
-    items.sort(key=lambda item: (item.path not in campaigns, -sizes[item.path], item.path))
+    slow = {item.path for item in items if item.path.name in FEW_BUT_LONG and item.get_closest_marker("full")}
+    items.sort(key=lambda item: (item.path not in slow, -sizes[item.path], item.path))
 
 
 @pytest.fixture(params=["local", "k8s", "ssh"])
