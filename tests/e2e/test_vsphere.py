@@ -124,20 +124,29 @@ def a_session_that_expires_is_begun_again(site):
     site.down()
 
 
-def check_with_a_mishap_after_the_first_page(site, mishap):
+def restart_with_a_mishap_after_each_first_page(site, mishap):
     cloud = site.cloud
     write_credentials(site, json.dumps({"vcenters": cloud.entries(cloud.account)[:1]}))
     cloud.page_size = 2
 
-    def once(content):
+    def on_hosts(content):
         if content.find("propSet[name='hardware.pciDevice']") is not None:
-            cloud.tamper = lambda _: None
             mishap()
 
-    cloud.tamper = once
+    cloud.tamper = on_hosts
     site.restart()
+
+
+def check_with_a_mishap_after_the_first_page(site, mishap):
+    times = []
+
+    def once():
+        site.cloud.tamper = lambda _: None
+        times.append(mishap())
+
+    restart_with_a_mishap_after_each_first_page(site, once)
     assert "2 usable hosts, 4 GPUs" in site.aloft.run("check", "vsphere").stdout
-    assert cloud.tamper is not once
+    assert len(times) == 1
 
 
 @suite.case(cloud=True, hosts=0)
@@ -148,16 +157,12 @@ def a_page_that_is_lost_begins_the_reading_again(site):
 @suite.case(cloud=True, hosts=0)
 def a_page_that_is_always_lost_is_reported_with_its_cause(site):
     cloud = site.cloud
-    write_credentials(site, json.dumps({"vcenters": cloud.entries(cloud.account)[:1]}))
-    cloud.page_size = 2
 
-    def spoil_next_page(content):
-        if content.find("propSet[name='hardware.pciDevice']") is not None:
-            cloud.heal()
-            cloud.inject(Fault.WEB_PAGE, times=1)
+    def spoil_next_page():
+        cloud.heal()
+        cloud.inject(Fault.WEB_PAGE, times=1)
 
-    cloud.tamper = spoil_next_page
-    site.restart()
+    restart_with_a_mishap_after_each_first_page(site, spoil_next_page)
     said = site.aloft.run("check", "vsphere", code=None).stdout
     cloud.tamper = lambda _: None
     assert "broke off" in said and "a web page" in said
